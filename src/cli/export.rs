@@ -1,0 +1,65 @@
+//! `xyexp export`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::say;
+use super::target::{Target, jobs_of_stage};
+use crate::formats::files::copy_out;
+use crate::formats::{ANGLES, LOG_DENSITY, LOG_WEIGHT};
+use crate::stage::{Axes, Registry};
+use crate::text;
+
+/// Copy a stage's files out of the cache, into a folder for each combination of its axes
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  xyexp export limited.yaml generated --set gamma=0 --to samples")]
+pub struct Export {
+    #[command(flatten)]
+    target: Target,
+    stage: String,
+    /// The folder to copy into
+    #[arg(long, value_name = "DIR")]
+    to: PathBuf,
+}
+
+/// `axis=label,...` as the name of one folder; empty for a job without axes.
+pub fn folder_name(axes: &Axes) -> String {
+    let part = |text: &str| text::path_escaped(text, ",=");
+    text::shortened(axes.iter().map(|(axis, label)| format!("{}={}", part(axis), part(label))).join(","))
+}
+
+impl Export {
+    pub fn run(self, kinds: Registry) -> Result<()> {
+        let (experiment, store) = self.target.open(kinds)?;
+        let mut jobs = Vec::new();
+        for outcome in jobs_of_stage(&experiment, &store, &self.stage)? {
+            let name = experiment.job_name(outcome.job);
+            let record = outcome.record.with_context(|| {
+                format!("{name} has no current result; `xyexp run` with the same options computes it")
+            })?;
+            jobs.push((
+                self.to.join(folder_name(&experiment.jobs[outcome.job].axes)),
+                store.files(&record).context(name)?,
+            ));
+        }
+        for (folder, files) in &jobs {
+            let is_stray =
+                |name: &&str| files.contains_key(ANGLES) && !files.contains_key(*name) && folder.join(name).exists();
+            if let Some(name) = [LOG_WEIGHT, LOG_DENSITY].into_iter().find(is_stray) {
+                anyhow::bail!(
+                    "{} belongs to other samples and would be taken for these; remove it, or export elsewhere",
+                    folder.join(name).display()
+                );
+            }
+            files.iter().try_for_each(|(name, path)| copy_out(path, &folder.join(name)))?;
+        }
+        say(format_args!(
+            "exported {} files to {}",
+            jobs.iter().map(|(_, files)| files.len()).sum::<usize>(),
+            self.to.display()
+        ));
+        Ok(())
+    }
+}

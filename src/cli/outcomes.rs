@@ -1,0 +1,62 @@
+//! What `run` and `plan` print about their jobs.
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde::Serialize;
+use serde_json::json;
+
+use super::print;
+use crate::engine::{Outcome, Status};
+use crate::experiment::Experiment;
+use crate::report::Comparison;
+use crate::stage::Axes;
+use crate::store::Hash;
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    stage: &'a str,
+    axes: &'a Axes,
+    key: Option<Hash>,
+    status: Status,
+    reason: &'a str,
+    /// How long the job took when it ran.
+    seconds: Option<f64>,
+}
+
+pub fn print_json(experiment: &Experiment, outcomes: &[Outcome]) -> Result<()> {
+    let jobs = outcomes.iter().map(|Outcome { job, key, status, reason, record }| Listed {
+        stage: &experiment.stage_of(*job).name,
+        axes: &experiment.jobs[*job].axes,
+        key: *key,
+        status: *status,
+        reason,
+        seconds: record.as_ref().map(|record| record.provenance.seconds),
+    });
+    print(format!("{{\"jobs\":{}}}\n", serde_json::to_string(&jobs.collect_vec())?))
+}
+
+/// `3 ran, 9 cached`.
+pub fn tally(outcomes: &[Outcome]) -> String {
+    let order = [
+        Status::Ran,
+        Status::Submitted,
+        Status::Stale,
+        Status::Running,
+        Status::Cached,
+        Status::Failed,
+        Status::Skipped,
+    ];
+    let counts = order.map(|status| (outcomes.iter().filter(|outcome| outcome.status == status).count(), status));
+    let parts = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, status)| format!("{count} {}", crate::text::label(&json!(status))));
+    Some(parts.format(", ").to_string()).filter(|tally| !tally.is_empty()).unwrap_or_else(|| "no jobs".to_owned())
+}
+
+/// The summaries of the jobs that have a result.
+pub fn comparison(experiment: &Experiment, outcomes: &[Outcome]) -> Comparison {
+    Comparison::new(outcomes.iter().filter_map(|Outcome { job, record, .. }| {
+        Some((experiment.stage_of(*job).name.as_str(), &experiment.jobs[*job].axes, &record.as_ref()?.summary))
+    }))
+}

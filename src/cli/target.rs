@@ -1,0 +1,125 @@
+//! The arguments that name an experiment and its cache, turned into checked values once.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::init;
+use crate::engine::{self, Outcome};
+use crate::experiment::{Experiment, Overrides};
+use crate::source::{Invalid, Source};
+use crate::stage::Registry;
+use crate::store::Store;
+use crate::{stages, text};
+
+const EXPERIMENTS: &str = "experiments";
+
+#[derive(clap::Args)]
+pub struct CacheChoice {
+    /// The cache folder [default: cache/ in the project]
+    #[arg(long, value_name = "DIR", env = "XYEXP_CACHE", global = true)]
+    cache: Option<PathBuf>,
+}
+
+impl CacheChoice {
+    pub fn folder(&self, project: &Path) -> PathBuf {
+        self.cache.clone().unwrap_or_else(|| project.join("cache"))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ExperimentChoice {
+    /// The experiment file, looked for as given and then under experiments/
+    file: PathBuf,
+    /// Replace a param or STAGE.PARAMETER, or pin an axis to one value; VALUE is YAML
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+    /// Replace an axis, or make a param one
+    #[arg(long, value_name = "NAME=A,B,C")]
+    sweep: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub experiment: ExperimentChoice,
+    #[command(flatten)]
+    pub cache: CacheChoice,
+}
+
+impl ExperimentChoice {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { set: self.set.clone(), sweep: self.sweep.clone() }
+    }
+
+    /// The file's text, and its project folder.
+    pub fn read(&self) -> Result<(Source, PathBuf)> {
+        let path = self.find()?;
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = std::path::absolute(folder)?;
+        let folder = if folder.ends_with("..") { folder.canonicalize()? } else { folder };
+        Ok((Source::read(&path)?, project_of(&folder).to_owned()))
+    }
+
+    pub fn load(&self, kinds: Registry) -> Result<Experiment> {
+        let (source, project) = self.read()?;
+        load(&source, project, &self.overrides(), kinds)
+    }
+
+    fn find(&self) -> Result<PathBuf, Invalid> {
+        let places = [self.file.clone(), Path::new(EXPERIMENTS).join(&self.file)];
+        if let Some(path) = places.into_iter().find(|path| path.exists() && !path.is_dir()) {
+            return Ok(path);
+        }
+        let name = self.file.file_name().unwrap_or_default().to_string_lossy();
+        let nearby = [".", EXPERIMENTS].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let nearby: Vec<_> = nearby
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .filter(|name| name.ends_with(".yaml"))
+            .collect();
+        let advice = if init::is_bundled(&name) && !nearby.iter().any(|other| other.starts_with(&*name)) {
+            format!("{name} comes with xyexp: run `xyexp init study && cd study`, and try again there")
+        } else if nearby.is_empty() {
+            "`xyexp init DIR` starts a project with the bundled experiments".to_owned()
+        } else {
+            text::suggest(&name, &nearby)
+        };
+        Err(Invalid::new(format!("there is no file {}, here or under {EXPERIMENTS}/", self.file.display()), advice))
+    }
+}
+
+pub fn load(source: &Source, project: PathBuf, overrides: &Overrides, mut kinds: Registry) -> Result<Experiment> {
+    stages::add_plugins(&mut kinds, &project);
+    Ok(Experiment::load(source, project, overrides, &kinds)?)
+}
+
+impl Target {
+    /// The experiment and its cache, for a command that computes nothing.
+    pub fn open(&self, kinds: Registry) -> Result<(Experiment, Store)> {
+        let experiment = self.experiment.load(kinds)?;
+        let store = Store::open(&self.cache.folder(&experiment.project))?;
+        Ok((experiment, store))
+    }
+}
+
+/// How each job of one stage stands.
+pub fn jobs_of_stage(experiment: &Experiment, store: &Store, name: &String) -> Result<Vec<Outcome>> {
+    let stage = experiment.stage_named(name)?;
+    let mut outcomes = engine::current(experiment, store, &experiment.select(std::slice::from_ref(name))?)?;
+    outcomes.retain(|outcome| experiment.jobs[outcome.job].stage == stage);
+    Ok(outcomes)
+}
+
+fn project_of(folder: &Path) -> &Path {
+    folder.parent().filter(|_| folder.ends_with(EXPERIMENTS)).unwrap_or(folder)
+}
+
+/// The project that the command was typed in.
+pub fn local_project() -> PathBuf {
+    project_of(&std::env::current_dir().unwrap_or_default()).to_owned()
+}
+
+pub fn with_local_plugins(mut kinds: Registry) -> Registry {
+    stages::add_plugins(&mut kinds, &local_project());
+    kinds
+}

@@ -1,0 +1,109 @@
+//! One claimed job, from its inputs to its record.
+
+use std::fs::File;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::{Instant, SystemTime};
+
+use anyhow::{Result, anyhow, ensure};
+use serde_json::json;
+
+use super::resolve::Resolved;
+use super::slots::Slot;
+use super::worker;
+use crate::experiment::Experiment;
+use crate::stage::{Job, Kind, Nature, Order};
+use crate::store::{Claim, Provenance, Record, Store};
+
+/// Receives a job's progress: how much is done, out of how much.
+pub type OnProgress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
+pub struct Execution<'a> {
+    pub experiment: &'a Experiment,
+    pub store: &'a Store,
+    pub resolved: &'a Resolved,
+    pub claim: Claim,
+    pub slot: Slot,
+    /// Whether the result replaces a stored one.
+    pub forced: bool,
+    pub stop: &'a AtomicBool,
+}
+
+impl Execution<'_> {
+    /// Runs the job and stores its result. A failure is also written to its log.
+    pub fn run(self, progress: OnProgress) -> Result<Arc<Record>> {
+        self.attempt(progress).map_err(|error| {
+            let log = File::options().append(true).open(self.store.log_path(self.resolved.key));
+            let _ = log.and_then(|mut log| writeln!(log, "stopped: {error:#}"));
+            if format!("{error:#}").contains("No space left on device") {
+                return error
+                    .context("the cache's disk is full; finished jobs are safe, so free some space and run again");
+            }
+            error
+        })
+    }
+
+    fn attempt(&self, progress: OnProgress) -> Result<Arc<Record>> {
+        let Self { experiment, store, resolved, claim, slot, .. } = self;
+        let kind = &experiment.stage_of(resolved.job).kind;
+        claim.prepare()?;
+        self.check_outside()?;
+        let order = Order {
+            kind: kind.about().name.clone(),
+            params: experiment.jobs[resolved.job].params.clone(),
+            inputs: resolved.inputs(store)?,
+            experiment: resolved.recipe.get("experiment").cloned(),
+            project: experiment.project.clone(),
+            output: claim.output(),
+            scratch: claim.scratch(),
+            checkpoint: claim.checkpoint(),
+            kernels: store.root().join("kernels"),
+            log: store.log_path(resolved.key),
+            cpus: slot.cpus,
+            device: slot.device,
+        };
+        let started = Instant::now();
+        match kind.about().nature {
+            Nature::Computation | Nature::Report => run_here(&**kind, &order, self.stop, progress)?,
+            Nature::Network | Nature::External => worker::delegate(&order, self.stop, progress)?,
+        }
+        let provenance = Provenance {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            device: slot.device.to_string(),
+            cpus: slot.cpus,
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            finished: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            seconds: started.elapsed().as_micros() as f64 / 1e6,
+        };
+        self.check_outside()?;
+        store.commit(claim, resolved.recipe.clone(), provenance, self.forced)
+    }
+
+    /// Files outside the store must be those that the key was made from, before the job and after it.
+    fn check_outside(&self) -> Result<()> {
+        for (name, path) in &self.experiment.jobs[self.resolved.job].outlook.outside {
+            let unchanged = json!(self.store.hash_outside(path)?) == self.resolved.recipe["outside"][name];
+            ensure!(unchanged, "{} changed during the run, so nothing was stored; run again", path.display());
+        }
+        Ok(())
+    }
+}
+
+/// Runs a job in this process, on its own threads and with its own log.
+pub fn run_here(kind: &dyn Kind, order: &Order, stop: &AtomicBool, progress: OnProgress) -> Result<()> {
+    let log = Mutex::new(File::options().append(true).open(&order.log)?);
+    let subscriber = tracing_subscriber::fmt().with_writer(log).with_target(false).log_internal_errors(false).finish();
+    let work = || {
+        tracing::subscriber::with_default(subscriber, || {
+            tracing::info!(cpus = order.cpus, device = %order.device, "{} {}", order.kind, order.params);
+            kind.run(&Job::new(order, stop, progress)).inspect(|()| tracing::info!("done"))
+        })
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(order.cpus).build()?;
+    catch_unwind(AssertUnwindSafe(|| pool.install(work))).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(anyhow!("the job crashed: {}", message.unwrap_or("no message")))
+    })
+}

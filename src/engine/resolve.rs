@@ -1,0 +1,163 @@
+//! What a job is handed, and its key: the hash of exactly that.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::experiment::{Experiment, Feed, Stage};
+use crate::stage::{Artifact, Axes, Input, Nature};
+use crate::store::{Hash, Record, Store};
+use crate::text;
+
+/// A job whose inputs are all there.
+pub struct Resolved {
+    pub job: usize,
+    pub key: Hash,
+    pub recipe: Value,
+    /// Each input's results, with what the job is told of them; their files are not yet looked up.
+    inputs: BTreeMap<String, (bool, Vec<(Arc<Record>, Artifact)>)>,
+}
+
+impl Resolved {
+    /// The inputs with their files, each checked against its hash.
+    pub fn inputs(&self, store: &Store) -> Result<BTreeMap<String, Input>> {
+        let open = |(record, told): &(Arc<Record>, Artifact)| {
+            anyhow::Ok(Artifact { files: store.files(record)?, summary: record.summary.clone(), ..told.clone() })
+        };
+        let input = |(name, (gathered, results)): (&String, &(bool, Vec<_>))| {
+            Ok((name.clone(), Input { gathered: *gathered, artifacts: results.iter().map(open).try_collect()? }))
+        };
+        self.inputs.iter().map(input).collect()
+    }
+}
+
+/// Derives keys as the results of earlier jobs become known.
+pub struct Resolver<'a> {
+    experiment: &'a Experiment,
+    store: &'a Store,
+    /// Each known result, with the hash of its content.
+    results: Vec<Option<(Arc<Record>, Hash)>>,
+    outside: HashMap<&'a Path, BTreeMap<String, Hash>>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(experiment: &'a Experiment, store: &'a Store) -> Self {
+        Self { experiment, store, results: vec![None; experiment.jobs.len()], outside: HashMap::new() }
+    }
+
+    pub fn settle(&mut self, job: usize, record: Arc<Record>) {
+        let content = record.content();
+        self.results[job] = Some((record, content));
+    }
+
+    /// The names of the stages whose results `job` still lacks.
+    pub fn missing(&self, job: usize) -> String {
+        let lacking = self.experiment.jobs[job].parents().filter(|&parent| self.results[parent].is_none());
+        lacking.map(|parent| &self.experiment.stage_of(parent).name).unique().join(", ")
+    }
+
+    /// `None` while an input is still to come.
+    pub fn resolve(&mut self, index: usize) -> Result<Option<Resolved>> {
+        let job = &self.experiment.jobs[index];
+        let mut recipe = self.own_recipe(index)?;
+        let mut inputs = BTreeMap::new();
+        for (name, feed) in &job.inputs {
+            let Some(results) = self.handed(index, feed) else { return Ok(None) };
+            let keyed = |(_, content, told): &(Arc<Record>, Hash, Artifact)| match &*told.stage {
+                "" => json!({"content": content, "axes": told.axes}),
+                stage => {
+                    json!({"content": content, "axes": told.axes, "stage": stage, "took": [told.seconds, told.cpus, told.device]})
+                }
+            };
+            recipe["inputs"][name] =
+                if feed.gathered { results.iter().map(keyed).collect() } else { json!(results[0].1) };
+            inputs.insert(
+                name.clone(),
+                (feed.gathered, results.into_iter().map(|(record, _, told)| (record, told)).collect()),
+            );
+        }
+        recipe.sort_all_objects();
+        Ok(Some(Resolved { job: index, key: Hash::of(&recipe), recipe, inputs }))
+    }
+
+    /// The part of a job's recipe that does not wait for its inputs.
+    pub fn own_recipe(&mut self, index: usize) -> Result<Value> {
+        let job = &self.experiment.jobs[index];
+        let about = self.experiment.stage_of(index).kind.about();
+        let mut params = job.params.clone();
+        if let Some(params) = params.as_object_mut() {
+            params.retain(|name, _| {
+                !job.outlook.unused.contains(&name.as_str()) && !job.outlook.outside.contains_key(name)
+            });
+        }
+        let mut recipe = json!({"kind": about.name, "version": about.version});
+        recipe["params"] = params;
+        for (name, path) in &job.outlook.outside {
+            if !self.outside.contains_key(path.as_path()) {
+                self.outside.insert(path, self.store.hash_outside(path)?);
+            }
+            recipe["outside"][name] = json!(self.outside[path.as_path()]);
+        }
+        if let Some(fingerprint) = &job.outlook.fingerprint {
+            recipe["fingerprint"] = json!(Hash::of(fingerprint));
+        }
+        if about.nature == Nature::Report {
+            recipe["experiment"] = describe(self.experiment, job.stage);
+        }
+        Ok(recipe)
+    }
+
+    fn handed(&self, job: usize, feed: &Feed) -> Option<Vec<(Arc<Record>, Hash, Artifact)>> {
+        let is_report = self.experiment.stage_of(job).kind.about().nature == Nature::Report;
+        let own = &self.experiment.jobs[job].axes;
+        let mut results = Vec::new();
+        for &parent in &feed.jobs {
+            let (record, content) = self.results[parent].clone()?;
+            let labels =
+                self.experiment.jobs[parent].axes.iter().filter(|(axis, _)| is_report || !own.contains_key(*axis));
+            let axes: Axes = labels.map(|(axis, label)| (axis.clone(), label.clone())).sorted().collect();
+            let mut told = Artifact { axes, ..Artifact::default() };
+            if is_report {
+                let took = &record.provenance;
+                let stage = self.experiment.stage_of(parent).name.clone();
+                told = Artifact { stage, seconds: took.seconds, cpus: took.cpus, device: took.device.clone(), ..told };
+            }
+            results.push((record, content, told));
+        }
+        results.sort_by(|a, b| a.2.stage.cmp(&b.2.stage));
+        Some(results)
+    }
+}
+
+/// The experiment as a report shows it: all that leads to `stage`, free of order and spelling.
+fn describe(experiment: &Experiment, stage: usize) -> Value {
+    let distinct = |values: &mut dyn Iterator<Item = String>| {
+        values.unique().sorted_by(|a, b| text::compare_labels(a, b)).collect_vec()
+    };
+    let describe_stage = |place: usize| {
+        let Stage { name, kind, axes, jobs, .. } = &experiment.stages[place];
+        let jobs = &experiment.jobs[jobs.clone()];
+        let mut described = json!({"kind": kind.about().name, "jobs": jobs.len(), "axes": {}, "params": {}});
+        for axis in axes {
+            described["axes"][axis] = json!(distinct(&mut jobs.iter().map(|job| job.axes[axis].clone())));
+        }
+        for name in jobs.first().and_then(|job| job.params.as_object()).into_iter().flat_map(|params| params.keys()) {
+            let using = jobs.iter().filter(|job| !job.outlook.unused.contains(&name.as_str()));
+            described["params"][name] = json!(distinct(&mut using.map(|job| text::brief(&job.params[name]))));
+        }
+        let sources = experiment.graph.neighbors_directed(petgraph::graph::node_index(place), petgraph::Incoming);
+        described["inputs"] = json!(distinct(&mut sources.map(|node| experiment.stages[node.index()].name.clone())));
+        (name.clone(), described)
+    };
+    json!({
+        "name": experiment.name,
+        "description": experiment.description,
+        "overrides": experiment.overrides,
+        "version": env!("CARGO_PKG_VERSION"),
+        "stages": experiment.ancestry(stage).map(describe_stage).collect::<Value>(),
+    })
+}

@@ -1,0 +1,157 @@
+//! A job in a process of its own, seen from both sides.
+//!
+//! Burn's autodiff has one lock per process, and a GPU driver or a plugin can crash. The worker leads a
+//! process group and watches its standard input: when the parent dies in any way, it kills the group.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::process::{Pid, Signal, kill_current_process_group, kill_process_group};
+use serde::{Deserialize, Serialize};
+
+use super::execute::{OnProgress, run_here};
+use crate::stage::{Device, Interrupted, Kind, Order};
+
+/// The hidden command that a worker is started with.
+pub const COMMAND: &str = "worker";
+
+/// How long a worker has to checkpoint after it is asked to stop.
+const GRACE: Duration = Duration::from_secs(15);
+const TICK: Duration = Duration::from_millis(100);
+
+/// A line on the worker's standard output.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Progress(u64, u64),
+    Done,
+    Interrupted,
+    Failed(String),
+}
+
+impl Message {
+    fn send(&self) {
+        let _ = serde_json::to_string(self).map(|line| writeln!(std::io::stdout(), "\n{line}"));
+    }
+}
+
+/// This very program, even if its file has been replaced since it started.
+fn own_program() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// Runs the order in a worker, and waits for it.
+pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -> Result<()> {
+    let path = order.scratch.join("order.json");
+    fs::write(&path, serde_json::to_vec(order)?)?;
+    let mut log = File::options().append(true).open(&order.log)?;
+    let mut command = Command::new(own_program()?);
+    command.arg0("xyexp").arg(COMMAND).arg(&path).process_group(0);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(log.try_clone()?)
+        .spawn()
+        .context("cannot start a worker")?;
+    let (group, output) = (Pid::from_child(&child), child.stdout.take().context("the worker has no output")?);
+
+    let (sender, lines) = mpsc::channel();
+    std::thread::spawn(move || {
+        BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    let mut asked_to_stop = None;
+    let verdict = loop {
+        if stop.load(Ordering::Relaxed) && asked_to_stop.is_none() {
+            let _ = kill_process_group(group, Signal::TERM);
+            asked_to_stop = Some(Instant::now());
+        }
+        match lines.recv_timeout(TICK) {
+            Ok(line) => match serde_json::from_str(&line) {
+                Ok(Message::Progress(done, total)) => progress(done, total),
+                Ok(verdict) => break Some(verdict),
+                Err(_) if line.is_empty() => {}
+                Err(_) => _ = writeln!(log, "{line}"),
+            },
+            Err(RecvTimeoutError::Timeout) if asked_to_stop.is_none_or(|asked| asked.elapsed() < GRACE) => {}
+            Err(_) => break None,
+        }
+    };
+    // Also ends whatever a plugin left running. The group's number is ours until the worker is reaped.
+    let _ = kill_process_group(group, Signal::KILL);
+    let status = child.wait()?;
+    match verdict {
+        Some(Message::Done) if asked_to_stop.is_none() => Ok(()),
+        // A plugin may exit 0 on SIGTERM with half its output.
+        _ if asked_to_stop.is_some() => Err(Interrupted.into()),
+        Some(Message::Failed(cause)) => Err(anyhow!(with_advice(cause, order.device))),
+        Some(Message::Interrupted) => Err(anyhow!("its worker was told to stop; run again to resume it")),
+        _ => Err(anyhow!("its worker died ({status}); if it was killed, the machine may have run out of memory")),
+    }
+}
+
+fn with_advice(cause: String, device: Device) -> String {
+    let words = cause.to_lowercase().replace([' ', '_'], "");
+    let exhausted = ["outofmemory", "buffertoobig", "can'tallocate"].iter().any(|sign| words.contains(sign));
+    if device == Device::Cpu || !exhausted {
+        return cause;
+    }
+    format!(
+        "{device} ran out of memory: lower `batch`, the widths or the size of the data set, or use --device cpu ({cause})"
+    )
+}
+
+/// The order that a worker was started with.
+pub fn read_order(path: &Path) -> Result<Order> {
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}
+
+/// The worker's side: runs the order and reports on standard output.
+pub fn serve(order: &Order, kind: Result<&dyn Kind>, stop: &AtomicBool) {
+    let _ = fs::write("/proc/self/comm", "xyexp");
+    std::thread::spawn(|| {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        let _ = kill_current_process_group(Signal::KILL);
+    });
+    // A GPU runtime panics on a thread of its own, and would leave the job waiting for it.
+    std::panic::set_hook(Box::new(|panic| Message::Failed(format!("the job crashed: {panic}")).send()));
+    let last_sent = Mutex::new(Instant::now());
+    let progress = |done, total| {
+        if let Ok(mut last) = last_sent.try_lock()
+            && last.elapsed() > TICK
+        {
+            *last = Instant::now();
+            Message::Progress(done, total).send();
+        }
+    };
+    match kind.and_then(|kind| run_here(kind, order, stop, &progress)) {
+        Ok(()) if !stop.load(Ordering::Relaxed) => Message::Done.send(),
+        Err(error) if !error.is::<Interrupted>() => Message::Failed(format!("{error:#}")).send(),
+        _ => Message::Interrupted.send(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_that_runs_out_of_memory_gets_advice() {
+        for cause in [
+            "DriverError(CUDA_ERROR_OUT_OF_MEMORY)",
+            "can't allocate buffer of size: 8589934592",
+            "wgpu error: Out of Memory",
+        ] {
+            assert!(
+                with_advice(cause.to_owned(), Device::Cuda(1)).starts_with("cuda:1 ran out of memory: lower `batch`")
+            );
+        }
+        assert_eq!(with_advice("the loss is NaN".to_owned(), Device::Cuda(0)), "the loss is NaN");
+    }
+}

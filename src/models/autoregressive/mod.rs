@@ -1,0 +1,183 @@
+//! A sampler with a known density: each spin is drawn given those before it, coarse to fine.
+
+mod order;
+mod von_mises;
+
+use std::f32::consts::TAU;
+
+use burn::prelude::*;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use serde::{Deserialize, Serialize};
+
+use super::backend::TrainingBackend;
+use super::network::{Blueprint, Networks};
+use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows, values};
+use super::training::Step;
+use super::{Dataset, knob};
+use crate::random::Stream;
+use crate::simd;
+use order::{Context, Rule, feature_count, order};
+use von_mises::{Mixture, log_normaliser};
+
+const DEEP: &str = "conditional.deep";
+const LINEAR: &str = "conditional.linear";
+const COMPONENTS: usize = 3;
+/// The logits of the components, then their fields along x, then along y.
+const OUTPUTS: usize = 3 * COMPONENTS;
+/// A training step looks at no more sites of each configuration, so that its cost does not grow with the lattice.
+const MOST_SITES: usize = 128;
+
+/// The parameters of `train` of the same names.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Autoregressive {
+    pub width: usize,
+}
+
+impl Autoregressive {
+    pub(super) fn blueprints(&self) -> Vec<Blueprint> {
+        let (input, last) = (Extent::vector(feature_count()), Layer::dense(OUTPUTS, Activation::None));
+        let hidden =
+            |index| Layer { skip: index > 0 && knob("SKIP", 0.0) > 0.0, ..Layer::dense(self.width, Activation::Leaky) };
+        let deep =
+            Stack::new(input, (0..knob("DEPTH", 3.0) as usize).map(hidden).chain([last.clone()]), Output::Lattice);
+        vec![Blueprint::new(DEEP, deep), Blueprint::new(LINEAR, Stack::new(input, [last], Output::Lattice))]
+    }
+
+    pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize) -> Step<'_, B> {
+        let (size, width) = (data.size, feature_count());
+        let learned = |(site, rule)| if let Rule::Learned(context) = rule { Some((site, context)) } else { None };
+        let sites: Vec<(usize, Context)> = order(size).into_iter().filter_map(learned).collect();
+        Box::new(move |learner, rng| {
+            let (numbers, temperatures) = data.pick(batch, rng);
+            let chosen: Vec<_> = sites.sample(rng, MOST_SITES).collect();
+            let count = batch * chosen.len();
+            let (mut features, mut targets, mut coldness) =
+                (vec![0.0; count * width], Vec::with_capacity(count), Vec::with_capacity(count));
+            let mut slots = features.chunks_exact_mut(width);
+            for (number, temperature) in numbers.into_iter().zip(temperatures) {
+                let spins = simd::unit_vectors(&random_symmetry(
+                    &data.angles[number * size * size..][..size * size],
+                    size,
+                    rng,
+                ));
+                let spins = spins.as_chunks().0;
+                for ((site, context), slot) in chosen.iter().zip(&mut slots) {
+                    targets.push(order::seen_from(context.describe(spins, temperature, slot), spins[*site]));
+                    coldness.push(temperature.recip());
+                }
+            }
+            let networks = learner.networks(|_| true);
+            let output = conditional(&networks, features, count);
+            // The polynomial fits are evaluated off the graph, and lend it their exact derivative.
+            let normaliser = |kappa: Tensor<B, 2>| {
+                let [value, slope] = log_normaliser(kappa.clone().inner());
+                kappa.clone() * Tensor::from_inner(slope.clone()) + Tensor::from_inner(value - kappa.inner() * slope)
+            };
+            let loss = -log_density(output, coldness, &targets, normaliser).mean();
+            learner.descend(loss.clone(), &networks);
+            vec![("surprise", loss)]
+        })
+    }
+
+    /// The angles of `count` samples, and the log of their density in the measure dθ.
+    pub(super) fn draw<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        size: usize,
+        temperature: f64,
+        count: usize,
+        rng: &mut Stream,
+    ) -> (Vec<f32>, Vec<f64>) {
+        let (sites, width, coldness) = (size * size, feature_count(), temperature.recip() as f32);
+        let mut spins = vec![[0.0f32; 2]; count * sites];
+        let mut totals = vec![-f64::from(TAU).ln(); count];
+        for (site, rule) in order(size) {
+            let samples = spins.chunks_exact_mut(sites);
+            let log_densities = match rule {
+                Rule::Uniform => {
+                    samples.for_each(|spins| spins[site] = von_mises::draw([0.0; 2], rng));
+                    continue;
+                }
+                Rule::Exact(neighbours) => {
+                    let draw = |spins: &mut [[f32; 2]]| {
+                        let field = order::field(spins, &neighbours).map(|part| part * coldness);
+                        spins[site] = von_mises::draw(field, rng);
+                        (
+                            (field[0].powi(2) + field[1].powi(2)).sqrt(),
+                            field[0] * spins[site][0] + field[1] * spins[site][1],
+                        )
+                    };
+                    let (kappas, along): (Vec<f32>, Vec<f32>) = samples.map(draw).unzip();
+                    let [normaliser, _] = log_normaliser(rows::<B>(kappas, 1, &networks.device()));
+                    rows(along, 1, &networks.device()) - normaliser
+                }
+                Rule::Learned(context) => {
+                    let mut features = vec![0.0; count * width];
+                    let described = spins.chunks_exact(sites).zip(features.chunks_exact_mut(width));
+                    let frames: Vec<_> =
+                        described.map(|(spins, slot)| context.describe(spins, temperature as f32, slot)).collect();
+                    let output = conditional(networks, features, count);
+                    let drawn: Vec<_> = values(output.clone())
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|output| draw_from_mixture(output, coldness, rng))
+                        .collect();
+                    for ((spins, [x, y]), &spin) in spins.chunks_exact_mut(sites).zip(frames).zip(&drawn) {
+                        spins[site] = order::seen_from([x, -y], spin);
+                    }
+                    log_density(output, vec![coldness; count], &drawn, |kappa| log_normaliser(kappa)[0].clone())
+                }
+            };
+            totals.iter_mut().zip(values(log_densities)).for_each(|(total, part)| *total += f64::from(part));
+        }
+        (simd::angles(spins.as_flattened()), totals)
+    }
+}
+
+/// The networks' output for each row of features.
+fn conditional<B: StackBackend>(networks: &Networks<B>, features: Vec<f32>, count: usize) -> Tensor<B, 2> {
+    let features = rows(features, count, &networks.device());
+    networks.get(DEEP).apply(features.clone(), Side::default()) + networks.get(LINEAR).apply(features, Side::default())
+}
+
+/// The log density of each row's spin. Fields are divided by T, which is their right form when it is cold.
+fn log_density<B: Backend>(
+    output: Tensor<B, 2>,
+    coldness: Vec<f32>,
+    spins: &[[f32; 2]],
+    normaliser: impl Fn(Tensor<B, 2>) -> Tensor<B, 2>,
+) -> Tensor<B, 2> {
+    let (device, columns) = (output.device(), output.transpose());
+    // Rows side by side make every later operation run along contiguous memory.
+    let columns = columns.clone().reshape([1, OUTPUTS * spins.len()]).reshape(columns.dims());
+    let [logits, x, y] = [0, 1, 2].map(|part| columns.clone().narrow(0, part * COMPONENTS, COMPONENTS));
+    let coldness = rows::<B>(coldness, 1, &device);
+    let spins = [0, 1].map(|axis| rows(spins.iter().map(|spin| spin[axis]).collect(), 1, &device));
+    Mixture { logits, field: [x * coldness.clone(), y * coldness] }.log_density(spins, normaliser)
+}
+
+fn draw_from_mixture(output: &[f32; OUTPUTS], coldness: f32, rng: &mut Stream) -> [f32; 2] {
+    let largest = output[..COMPONENTS].iter().copied().fold(f32::MIN, f32::max);
+    let weights: [f32; COMPONENTS] = std::array::from_fn(|component| (output[component] - largest).exp());
+    let mut left = rng.random::<f32>() * weights.iter().sum::<f32>();
+    let passed = weights[..COMPONENTS - 1].iter().take_while(|&weight| {
+        left -= weight;
+        left >= 0.0
+    });
+    let component = passed.count();
+    von_mises::draw([1, 2].map(|part| output[part * COMPONENTS + component] * coldness), rng)
+}
+
+/// The configuration shifted, mirrored and transposed at random, none of which changes its energy.
+fn random_symmetry(angles: &[f32], size: usize, rng: &mut Stream) -> Vec<f32> {
+    let mut strides = [size, 1];
+    strides.rotate_left(rng.random_range(0..2));
+    let [rows, columns] = strides.map(|stride| {
+        let (start, step) = (rng.random_range(0..size), if rng.random() { 1 } else { size - 1 });
+        (0..size).map(|index| (start + index * step) % size * stride).collect::<Vec<_>>()
+    });
+    let sense = if rng.random() { 1.0 } else { -1.0 };
+    itertools::iproduct!(&rows, &columns).map(|(row, column)| sense * angles[row + column]).collect()
+}

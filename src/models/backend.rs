@@ -1,0 +1,64 @@
+//! The Burn backend behind each device. No other module names one.
+
+use std::path::Path;
+
+use burn::tensor::backend::AutodiffBackend;
+
+use super::stack::StackBackend;
+
+/// A backend that can train the networks.
+pub trait TrainingBackend: AutodiffBackend<InnerBackend: StackBackend> + StackBackend {}
+
+impl<B: AutodiffBackend<InnerBackend: StackBackend> + StackBackend> TrainingBackend for B {}
+
+#[cfg(feature = "cuda")]
+impl StackBackend for burn::backend::Cuda {}
+#[cfg(feature = "cuda")]
+impl StackBackend for burn::backend::Autodiff<burn::backend::Cuda> {}
+#[cfg(feature = "wgpu")]
+impl StackBackend for burn::backend::Wgpu {}
+#[cfg(feature = "wgpu")]
+impl StackBackend for burn::backend::Autodiff<burn::backend::Wgpu> {}
+
+/// Evaluates a `Result` with a type name bound to the device's backend, and a variable to its handle.
+macro_rules! on_device {
+    ($chosen:expr, |$backend:ident, $device:ident| $body:expr) => {
+        match $chosen {
+            $crate::stage::Device::Cpu => {
+                type $backend = burn::backend::Flex;
+                let $device = burn::backend::flex::FlexDevice;
+                $body
+            }
+            #[cfg(feature = "cuda")]
+            $crate::stage::Device::Cuda(index) => {
+                type $backend = burn::backend::Cuda;
+                let $device = burn::backend::cuda::CudaDevice { index };
+                $body
+            }
+            #[cfg(feature = "wgpu")]
+            $crate::stage::Device::Wgpu(index) => {
+                type $backend = burn::backend::Wgpu;
+                let $device = $crate::models::devices::wgpu_device(index)?;
+                $body
+            }
+            #[allow(unreachable_patterns, reason = "a build with every backend has no other device")]
+            other => anyhow::bail!("this xyexp was built without support for {other}"),
+        }
+    };
+}
+pub(super) use on_device;
+
+/// Has compiled kernels and autotune results kept in `folder`. Call it before a GPU is first used.
+#[cfg(feature = "gpu")]
+pub fn keep_kernels_in(folder: &Path) {
+    use burn::cubecl::config::{CubeClRuntimeConfig, RuntimeConfig, cache::CacheConfig};
+
+    let mut config = CubeClRuntimeConfig::default().override_from_env();
+    config.compilation.cache = Some(CacheConfig::File(folder.to_owned()));
+    config.autotune.cache = CacheConfig::File(folder.to_owned());
+    CubeClRuntimeConfig::set(config);
+}
+
+/// A build without a GPU backend compiles no kernels.
+#[cfg(not(feature = "gpu"))]
+pub fn keep_kernels_in(_: &Path) {}

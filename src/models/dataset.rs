@@ -1,0 +1,91 @@
+//! The training set, and random batches of it.
+
+use std::f32::consts::TAU;
+
+use anyhow::Result;
+use burn::prelude::*;
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::stack::{indices, rows};
+use crate::formats::Configurations;
+use crate::random::Stream;
+use crate::simd;
+
+/// Training keeps at most this many angles (1 GiB), taking every n-th sample of a larger set.
+const MOST_ANGLES: usize = 1 << 28;
+
+/// The same number of configurations at each training temperature.
+pub struct Dataset<Angles = Vec<f32>> {
+    pub size: usize,
+    pub temperatures: Vec<f64>,
+    pub(super) samples: usize,
+    pub(super) angles: Angles,
+}
+
+impl Dataset {
+    /// Reads the temperatures with these indices, and no others.
+    pub fn read(data: &Configurations, chosen: &[usize]) -> Result<Self> {
+        let sites = data.size().pow(2);
+        let every = (chosen.len() * data.samples() * sites).div_ceil(MOST_ANGLES);
+        let samples = data.samples().div_ceil(every);
+        let mut angles = vec![0.0; chosen.len() * samples * sites];
+        angles.par_chunks_mut(samples * sites).zip(chosen).try_for_each(|(angles, &temperature)| {
+            for stretch in data.stretches() {
+                let read = data.read(temperature, stretch.clone())?;
+                for (sample, configuration) in
+                    stretch.zip(read.chunks(sites)).filter(|(sample, _)| sample.is_multiple_of(every))
+                {
+                    angles[sample / every * sites..][..sites].copy_from_slice(configuration);
+                }
+            }
+            anyhow::Ok(())
+        })?;
+        Ok(Self {
+            size: data.size(),
+            temperatures: chosen.iter().map(|&index| data.temperatures[index]).collect(),
+            samples,
+            angles,
+        })
+    }
+
+    /// Moves the set to the device, with angles in [-π, π], and measured from each sample's mean direction if `align`.
+    pub(super) fn upload<B: Backend>(mut self, align: bool, device: &B::Device) -> Dataset<Tensor<B, 2>> {
+        self.angles.par_chunks_mut(self.size.pow(2)).for_each(|angles| {
+            let mut origin = 0.0;
+            if align {
+                let [x, y] = simd::unit_vectors(angles)
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .fold([0.0, 0.0], |sum, [x, y]| [sum[0] + x, sum[1] + y]);
+                origin = f32::atan2(y, x);
+            }
+            angles.iter_mut().for_each(|angle| *angle = wrapped(*angle - origin));
+        });
+        let angles = rows(self.angles, self.temperatures.len() * self.samples, device);
+        Dataset { size: self.size, temperatures: self.temperatures, samples: self.samples, angles }
+    }
+}
+
+/// The same direction in [-π, π].
+pub fn wrapped(angle: f32) -> f32 {
+    // Adding 1.5 * 2^23 rounds to a whole number, in a way that every instruction set vectorises.
+    angle - TAU * ((angle / TAU + 12_582_912.0) - 12_582_912.0)
+}
+
+impl<Angles> Dataset<Angles> {
+    /// The numbers of `count` random configurations, and their temperatures.
+    pub(super) fn pick(&self, count: usize, rng: &mut Stream) -> (Vec<usize>, Vec<f32>) {
+        let one = |_| rng.random_range(0..self.temperatures.len() * self.samples);
+        (0..count).map(one).map(|number| (number, self.temperatures[number / self.samples] as f32)).unzip()
+    }
+}
+
+impl<B: Backend> Dataset<Tensor<B, 2>> {
+    /// The angles and temperatures of `count` random configurations.
+    pub(super) fn batch(&self, count: usize, rng: &mut Stream) -> (Tensor<B, 2>, Vec<f32>) {
+        let (numbers, temperatures) = self.pick(count, rng);
+        (self.angles.clone().select(0, indices(numbers, &self.angles.device())), temperatures)
+    }
+}

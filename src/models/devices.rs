@@ -1,0 +1,215 @@
+//! Which GPUs this machine and this build can use, and what is missing for the others.
+
+use crate::stage::{Device, DeviceChoice};
+
+#[derive(Clone)]
+pub struct Gpu {
+    pub device: Device,
+    pub name: String,
+    /// A CPU that poses as a GPU. It is used only when asked for.
+    pub is_software: bool,
+}
+
+/// The GPUs of one backend, or the piece that is missing.
+pub type Probe = Result<Vec<Gpu>, String>;
+
+pub struct Hardware {
+    pub cuda: Probe,
+    pub wgpu: Probe,
+}
+
+impl Hardware {
+    pub fn probe() -> Self {
+        Self { cuda: probe_cuda(), wgpu: probe_wgpu() }
+    }
+
+    /// The GPUs that `choice` stands for; none means the CPU.
+    pub fn gpus(&self, choice: DeviceChoice) -> Result<Vec<Device>, String> {
+        let real = |probe: &Probe| -> Vec<_> {
+            probe.iter().flatten().filter(|gpu| !gpu.is_software).map(|gpu| gpu.device).collect()
+        };
+        let (probe, wanted) = match choice {
+            DeviceChoice::Cpu => return Ok(Vec::new()),
+            DeviceChoice::Auto => {
+                return Ok([&self.cuda, &self.wgpu]
+                    .into_iter()
+                    .map(real)
+                    .find(|gpus| !gpus.is_empty())
+                    .unwrap_or_default());
+            }
+            DeviceChoice::Cuda(index) => (&self.cuda, index.map(Device::Cuda)),
+            DeviceChoice::Wgpu(index) => (&self.wgpu, index.map(Device::Wgpu)),
+        };
+        let all: Vec<Device> = probe.clone()?.iter().map(|gpu| gpu.device).collect();
+        match wanted {
+            Some(device) if all.contains(&device) => Ok(vec![device]),
+            Some(device) => Err(format!("there is no {device}, only {}", itertools::join(all, ", "))),
+            None => Ok(Some(real(probe)).filter(|gpus| !gpus.is_empty()).unwrap_or(all)),
+        }
+    }
+
+    /// What `auto` chooses, and why.
+    pub fn explain_auto(&self) -> String {
+        match (self.gpus(DeviceChoice::Auto).unwrap_or_default().as_slice(), &self.cuda) {
+            ([], Err(missing)) => format!("networks run on the cpu: {missing}"),
+            ([], Ok(_)) => "networks run on the cpu".to_owned(),
+            (gpus, _) => format!("networks run on {}, the usable GPUs here", itertools::join(gpus, ", ")),
+        }
+    }
+}
+
+#[cfg(any(test, not(all(feature = "cuda", feature = "wgpu"))))]
+fn rebuild_with(feature: &str) -> String {
+    format!("run `cargo install --locked --path . --features {feature}` in its source folder")
+}
+
+#[cfg(any(test, not(feature = "cuda")))]
+fn without_cuda_feature(has_driver: bool) -> String {
+    if has_driver {
+        format!("this machine has an NVIDIA driver, but xyexp was built without `cuda`; {}", rebuild_with("cuda"))
+    } else {
+        "this machine has no NVIDIA driver, and xyexp was built without the `cuda` feature".to_owned()
+    }
+}
+
+#[cfg(not(feature = "cuda"))]
+fn probe_cuda() -> Probe {
+    let signs = ["/proc/driver/nvidia/version", "/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so"];
+    Err(without_cuda_feature(signs.iter().any(|sign| std::path::Path::new(sign).exists())))
+}
+
+#[cfg(feature = "cuda")]
+use cuda::probe as probe_cuda;
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    use cudarc::driver::result as driver;
+
+    use super::{Device, Gpu, Probe};
+
+    /// Burn panics on another thread when a piece is missing, so each is looked for here first.
+    #[expect(unsafe_code, reason = "cudarc can look for a library only by loading it")]
+    pub fn probe() -> Probe {
+        // SAFETY: loading runs the libraries' initialisers. They are NVIDIA's, which Burn loads the same way.
+        let (has_driver, has_nvrtc) =
+            unsafe { (cudarc::driver::sys::is_culib_present(), cudarc::nvrtc::sys::is_culib_present()) };
+        if !has_driver {
+            return Err("this machine has no NVIDIA driver (libcuda.so was not found)".to_owned());
+        }
+        let count = std::panic::catch_unwind(|| driver::init().and_then(|()| driver::device::get_count()))
+            .map_err(|_| "the NVIDIA driver is older than this build; rebuild with its version in CUDARC_CUDA_VERSION, such as 12040")?;
+        let count = match count {
+            Ok(0) => return Err("the NVIDIA driver shows no card; check CUDA_VISIBLE_DEVICES".to_owned()),
+            Err(error) => {
+                return Err(format!(
+                    "the NVIDIA driver shows no card ({error:?}); check nvidia-smi and CUDA_VISIBLE_DEVICES"
+                ));
+            }
+            Ok(count) => count,
+        };
+        if !has_nvrtc {
+            return Err(
+                "NVRTC (libnvrtc.so) was not found; install the CUDA toolkit, or add its lib folder to LD_LIBRARY_PATH"
+                    .to_owned(),
+            );
+        }
+        if !burn::cubecl::cuda::install::cuda_path()
+            .is_some_and(|toolkit| toolkit.join("include/cuda_runtime.h").exists())
+        {
+            return Err(
+                "the CUDA headers were not found; set CUDA_PATH to the folder that holds include/cuda_runtime.h"
+                    .to_owned(),
+            );
+        }
+        let name = |index| driver::device::get(index).and_then(driver::device::get_name).unwrap_or_default();
+        Ok((0..count)
+            .map(|index| Gpu { device: Device::Cuda(index as usize), name: name(index), is_software: false })
+            .collect())
+    }
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn probe_wgpu() -> Probe {
+    Err(format!("xyexp was built without the `wgpu` feature; {}", rebuild_with("wgpu")))
+}
+
+#[cfg(feature = "wgpu")]
+fn probe_wgpu() -> Probe {
+    let gpu = |(index, (handle, name))| Gpu {
+        device: Device::Wgpu(index),
+        name,
+        is_software: handle == burn::backend::wgpu::WgpuDevice::Cpu,
+    };
+    let gpus: Vec<Gpu> = wgpu_adapters().into_iter().enumerate().map(gpu).collect();
+    if gpus.is_empty() {
+        Err("no Vulkan or Metal adapter was found; install the card's Vulkan driver".to_owned())
+    } else {
+        Ok(gpus)
+    }
+}
+
+/// Burn's handle for each adapter of the best type that the machine has, with its name.
+#[cfg(feature = "wgpu")]
+fn wgpu_adapters() -> Vec<(burn::backend::wgpu::WgpuDevice, String)> {
+    use burn::backend::wgpu::WgpuDevice;
+    use burn::backend::wgpu::graphics::{AutoGraphicsApi, GraphicsApi};
+    use wgpu::DeviceType;
+
+    let backends = AutoGraphicsApi::backend().into();
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends,
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let adapters = burn::cubecl::future::block_on(instance.enumerate_adapters(backends));
+    let of_type = |wanted: DeviceType, handle: fn(usize) -> WgpuDevice| -> Vec<_> {
+        let infos = adapters.iter().map(wgpu::Adapter::get_info).filter(|info| info.device_type == wanted);
+        infos.enumerate().map(|(index, info)| (handle(index), info.name)).collect()
+    };
+    let best_first = [
+        of_type(DeviceType::DiscreteGpu, WgpuDevice::DiscreteGpu),
+        of_type(DeviceType::IntegratedGpu, WgpuDevice::IntegratedGpu),
+        of_type(DeviceType::VirtualGpu, WgpuDevice::VirtualGpu),
+        of_type(DeviceType::Cpu, |_| WgpuDevice::Cpu),
+    ];
+    best_first.into_iter().find(|adapters| !adapters.is_empty()).unwrap_or_default()
+}
+
+#[cfg(feature = "wgpu")]
+pub(super) fn wgpu_device(index: usize) -> anyhow::Result<burn::backend::wgpu::WgpuDevice> {
+    wgpu_adapters()
+        .into_iter()
+        .nth(index)
+        .map(|(handle, _)| handle)
+        .ok_or_else(|| anyhow::anyhow!("there is no wgpu:{index}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cards(devices: &[Device], is_software: bool) -> Probe {
+        Ok(devices.iter().map(|&device| Gpu { device, name: String::new(), is_software }).collect())
+    }
+
+    #[test]
+    fn choices_on_a_machine_with_two_cards() {
+        let both = [Device::Cuda(0), Device::Cuda(1)];
+        let hardware = Hardware { cuda: cards(&both, false), wgpu: cards(&[Device::Wgpu(0)], false) };
+        assert_eq!(hardware.gpus(DeviceChoice::Auto).unwrap(), both);
+        assert_eq!(hardware.gpus(DeviceChoice::Cuda(Some(1))).unwrap(), [Device::Cuda(1)]);
+        assert_eq!(hardware.gpus(DeviceChoice::Cuda(Some(2))).unwrap_err(), "there is no cuda:2, only cuda:0, cuda:1");
+        assert_eq!(hardware.gpus(DeviceChoice::Cpu).unwrap(), []);
+    }
+
+    #[test]
+    fn auto_passes_over_software_and_names_the_missing_feature() {
+        let hardware = Hardware { cuda: Err(without_cuda_feature(true)), wgpu: cards(&[Device::Wgpu(0)], true) };
+        assert_eq!(hardware.gpus(DeviceChoice::Auto).unwrap(), []);
+        assert_eq!(hardware.gpus(DeviceChoice::Wgpu(None)).unwrap(), [Device::Wgpu(0)]);
+        let said = hardware.explain_auto();
+        assert!(
+            said.contains("has an NVIDIA driver, but xyexp was built without `cuda`")
+                && said.contains("--features cuda")
+        );
+    }
+}

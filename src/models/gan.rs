@@ -1,0 +1,229 @@
+//! The conditional GAN. `c-gan` and `implicit-gan` are two settings of its switches.
+
+use std::f32::consts::TAU;
+
+use burn::prelude::*;
+use burn::tensor::activation::log_sigmoid;
+use rand::RngExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::backend::TrainingBackend;
+use super::generator::{Generator, Noise, conditions, gaussian_surprise, is_generator};
+use super::learner::Learner;
+use super::network::{Blueprint, Networks};
+use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
+use super::training::{Losses, Step};
+use super::{Dataset, knob};
+use crate::random::Stream;
+use crate::simd::normals;
+
+/// The names of a network that pools a lattice and of the one that reads the pool.
+type Critic = [&'static str; 2];
+
+const DISCRIMINATOR: Critic = ["discriminator.trunk", "discriminator.head"];
+const AUXILIARY: Critic = ["auxiliary.trunk", "auxiliary.head"];
+/// The discriminator learns this much faster, so that it stays ahead of the generator.
+const DISCRIMINATOR_PACE: f64 = 4.0;
+
+/// What the auxiliary network learns temperatures from.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AuxiliaryData {
+    Real,
+    Generated,
+    Both,
+}
+
+/// The parameters of `train` of the same names.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Gan {
+    pub width: usize,
+    pub discriminator_width: usize,
+    pub head_width: usize,
+    pub site_noise: bool,
+    pub vectors: bool,
+    pub periodic: bool,
+    pub align: bool,
+    pub noise: Noise,
+    pub jitter: f64,
+    pub auxiliary_data: AuxiliaryData,
+    pub lambda: f64,
+    pub gamma: f64,
+}
+
+impl Gan {
+    pub(super) fn generator(&self, size: usize) -> Generator {
+        let latent = (self.noise == Noise::Vector).then_some(size);
+        Generator {
+            size,
+            width: self.width,
+            latent,
+            periodic: self.periodic,
+            vectors: self.vectors,
+            gaussian: self.site_noise,
+        }
+    }
+
+    pub(super) fn blueprints(&self, size: usize) -> Vec<Blueprint> {
+        let generator = self.generator(size);
+        let critic = |[trunk_name, head_name]: Critic, conditions, outputs, pace| {
+            let early = conditions * knob("DCOND", 0.0) as usize;
+            let layer = |size, outputs| Layer {
+                periodic: self.periodic,
+                conditions: early,
+                ..Layer::convolution(size, outputs)
+            };
+            let halving = |size| Layer { stride: 2, ..layer(size, 2 * self.discriminator_width) };
+            let first = Layer { activation: Activation::LeakyAndSquare, ..layer(size, self.discriminator_width) };
+            let input = Extent { size, channels: generator.channels() };
+            let trunk = Stack::new(input, [first, halving(size), halving(size.div_ceil(2))], Output::Means);
+            let hidden = Layer { conditions, ..Layer::dense(self.head_width, Activation::Leaky) };
+            let head = Stack::new(
+                Extent::vector(trunk.output_count()),
+                [hidden, Layer::dense(outputs, Activation::None)],
+                Output::Lattice,
+            );
+            [(trunk_name, trunk), (head_name, head)].map(|(name, stack)| Blueprint {
+                pace,
+                averaged: false,
+                ..Blueprint::new(name, stack)
+            })
+        };
+        let critics = [critic(DISCRIMINATOR, 1, 1, knob("DPACE", DISCRIMINATOR_PACE)), critic(AUXILIARY, 0, 2, 1.0)];
+        generator.blueprints().into_iter().chain(critics.into_iter().flatten()).collect()
+    }
+
+    /// Generated configurations, in the form that the critics see.
+    pub(super) fn generate<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        size: usize,
+        temperatures: &[f32],
+        rng: &mut Stream,
+    ) -> Tensor<B, 2> {
+        let generator = self.generator(size);
+        generator.configurations(generator.generate(networks, temperatures, rng), rng)
+    }
+
+    /// A critic's output for configurations that are first turned and shifted at random.
+    ///
+    /// Aligned data have no magnetisation along y at all, which would tell them from any generated sample.
+    fn judge<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        critic: Critic,
+        mut spins: Tensor<B, 2>,
+        conditions: Vec<f32>,
+        rng: &mut Stream,
+    ) -> Tensor<B, 2> {
+        let ([trunk, head], [samples, _]) = (critic.map(|name| networks.get(name)), spins.dims());
+        let mut side = Side { conditions: conditions.clone(), ..Side::default() };
+        if self.jitter > 0.0 {
+            let turns = normals(rng, samples).into_iter().map(|normal| normal * self.jitter as f32).collect();
+            if self.vectors {
+                side.turns = turns;
+            } else {
+                spins = spins + rows(turns, samples, &networks.device()) / TAU;
+            }
+        }
+        if self.periodic {
+            side.shift = [0; 2].map(|_| rng.random_range(0..trunk.stack.input.size));
+        }
+        head.apply(trunk.apply(spins, side), Side { conditions, ..Side::default() })
+    }
+
+    /// The discriminator's logit that each configuration is real at its temperature.
+    pub(super) fn discriminate<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        spins: Tensor<B, 2>,
+        temperatures: &[f32],
+        rng: &mut Stream,
+    ) -> Tensor<B, 2> {
+        self.judge(networks, DISCRIMINATOR, spins, conditions(temperatures), rng)
+    }
+
+    /// The mean and log width of the auxiliary network's Gaussian over the temperature.
+    pub(super) fn guess_temperature<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        spins: Tensor<B, 2>,
+        rng: &mut Stream,
+    ) -> [Tensor<B, 2>; 2] {
+        let output = self.judge(networks, AUXILIARY, spins, Vec::new(), rng);
+        [output.clone().narrow(1, 0, 1) + 1.0, output.narrow(1, 1, 1)]
+    }
+
+    fn temperature_surprise<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        spins: Tensor<B, 2>,
+        temperatures: &[f32],
+        rng: &mut Stream,
+    ) -> Tensor<B, 1> {
+        let [mean, log_width] = self.guess_temperature(networks, spins, rng);
+        gaussian_surprise(rows(temperatures.to_vec(), temperatures.len(), &networks.device()), mean, log_width).mean()
+    }
+
+    pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
+        let data = data.upload::<B::InnerBackend>(self.align, device);
+        Box::new(move |learner, rng| {
+            let (angles, temperatures) = data.batch(batch, rng);
+            let real =
+                Tensor::from_inner(if self.vectors { B::InnerBackend::unit_vectors(angles) } else { angles / TAU });
+            let generator = learner.networks(is_generator);
+            let fake = self.generate(&generator, data.size, &temperatures, rng);
+            let mut losses =
+                self.train_critics(learner, real, Tensor::from_inner(fake.clone().inner()), &temperatures, rng);
+
+            let critics = learner.networks(|_| false);
+            let adversarial = -log_sigmoid(self.discriminate(&critics, fake.clone(), &temperatures, rng)).mean();
+            let mut total = adversarial.clone();
+            if self.lambda > 0.0 {
+                total = total + self.mean_sine(fake.clone()).square().mean() * self.lambda;
+            }
+            // A stream of its own, so that gamma changes nothing else that is drawn.
+            let mut auxiliary_rng = rand::SeedableRng::from_rng(rng);
+            if self.gamma > 0.0 {
+                total =
+                    total + self.temperature_surprise(&critics, fake, &temperatures, &mut auxiliary_rng) * self.gamma;
+            }
+            losses.push(("generator", adversarial));
+            learner.descend(total, &generator);
+            losses
+        })
+    }
+
+    fn train_critics<B: TrainingBackend>(
+        &self,
+        learner: &mut Learner<B>,
+        real: Tensor<B, 2>,
+        fake: Tensor<B, 2>,
+        temperatures: &[f32],
+        rng: &mut Stream,
+    ) -> Losses<B> {
+        let networks = learner.networks(|name| !is_generator(name));
+        let (both, twice) = (Tensor::cat(vec![real.clone(), fake.clone()], 0), temperatures.repeat(2));
+        let signs = [1.0, -1.0].into_iter().flat_map(|sign| vec![sign; temperatures.len()]).collect();
+        let logits = self.discriminate(&networks, both.clone(), &twice, rng);
+        let discriminator = log_sigmoid(logits * rows(signs, twice.len(), &networks.device())).mean() * -2.0;
+        let auxiliary = match self.auxiliary_data {
+            AuxiliaryData::Real => self.temperature_surprise(&networks, real, temperatures, rng),
+            AuxiliaryData::Generated => self.temperature_surprise(&networks, fake, temperatures, rng),
+            AuxiliaryData::Both => self.temperature_surprise(&networks, both, &twice, rng),
+        };
+        learner.descend(discriminator.clone() + auxiliary.clone(), &networks);
+        vec![("discriminator", discriminator), ("auxiliary", auxiliary)]
+    }
+
+    /// Each configuration's magnetisation along y.
+    fn mean_sine<B: Backend>(&self, spins: Tensor<B, 2>) -> Tensor<B, 2> {
+        if !self.vectors {
+            return (spins * TAU).sin().mean_dim(1);
+        }
+        let values = spins.dims()[1];
+        let sines = rows([0.0, 2.0 / values as f32].repeat(values / 2), values, &spins.device());
+        spins.matmul(sines)
+    }
+}

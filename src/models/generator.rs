@@ -1,0 +1,180 @@
+//! From noise and a temperature to a lattice, coarse to fine: the GAN's generator and the VAE's decoder.
+
+use std::f32::consts::TAU;
+
+use burn::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::knob;
+use super::network::{Blueprint, Networks};
+use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
+use crate::random::Stream;
+use crate::simd::normals;
+
+const SEED: &str = "generator.seed";
+const BODY: &str = "generator.body";
+const NOISE_CHANNELS: usize = 2;
+/// The side of the coarsest lattice is at most this.
+const COARSEST: usize = 4;
+
+/// Where a generator's randomness enters.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Noise {
+    Vector,
+    Lattice,
+}
+
+/// How a temperature enters every network. It is linear, since anything richer interpolates worse.
+pub fn conditions(temperatures: &[f32]) -> Vec<f32> {
+    let (power, scale) = (knob("TPOW", 1.0) as f32, knob("TSCALE", 1.0) as f32);
+    temperatures.iter().map(|temperature| scale * (temperature.powf(power) - 1.0) / power).collect()
+}
+
+pub fn is_generator(name: &str) -> bool {
+    [SEED, BODY].contains(&name)
+}
+
+/// A generator's shape.
+pub struct Generator {
+    pub size: usize,
+    pub width: usize,
+    /// The length of the noise vector, or none for fresh noise at every scale.
+    pub latent: Option<usize>,
+    pub periodic: bool,
+    /// Whether a site is a unit vector, or an angle in turns.
+    pub vectors: bool,
+    /// Whether it gives the mean and log width of a Gaussian for each value.
+    pub gaussian: bool,
+}
+
+impl Generator {
+    pub fn channels(&self) -> usize {
+        if self.vectors { 2 } else { 1 }
+    }
+
+    pub fn blueprints(&self) -> Vec<Blueprint> {
+        let coarsest = knob("COARSEST", COARSEST as f64) as usize;
+        let mut sizes: Vec<usize> =
+            std::iter::successors(Some(self.size), |&size| (size > coarsest).then(|| size.div_ceil(2))).collect();
+        sizes.reverse();
+        let noise = if self.latent.is_none() { knob("NOISE", NOISE_CHANNELS as f64) as usize } else { 0 };
+        let block =
+            |size| Layer { periodic: self.periodic, conditions: 1, skip: true, ..Layer::convolution(size, self.width) };
+        let input = Extent { size: sizes[0], channels: if self.latent.is_none() { noise } else { self.width } };
+        let mut layers = vec![Layer { skip: self.latent.is_some(), ..block(sizes[0]) }];
+        let (mut noise_start, mut noise_end) = (0, 0);
+        for &size in &sizes[1..] {
+            for _ in 0..knob("EXTRA", 0.0) as usize {
+                layers.push(block(layers[layers.len() - 1].size));
+            }
+            (noise_start, noise_end) = (noise_end, noise_end + noise * size * size);
+            layers.push(Layer { noise, noise_start, ..block(size) });
+        }
+        layers.push(block(self.size));
+        let outputs = self.channels() * if self.gaussian { 2 } else { 1 };
+        layers.push(Layer {
+            outputs,
+            noise,
+            noise_start,
+            activation: Activation::None,
+            skip: false,
+            conditions: knob("LASTC", 0.0) as usize,
+            ..block(self.size)
+        });
+
+        let output = if self.vectors && !self.gaussian { Output::UnitVectors } else { Output::Lattice };
+        // Spins start along x, and widths small.
+        let mean: &[f32] = if self.vectors { &[1.0, 0.0] } else { &[0.0] };
+        let last_bias = mean.iter().copied().chain(std::iter::repeat(-2.0)).take(outputs).collect();
+        let seed = self.latent.map(|latent| {
+            let layer = Layer { conditions: 1, ..Layer::dense(input.len(), Activation::Leaky) };
+            Blueprint::new(SEED, Stack::new(Extent::vector(latent), [layer], Output::Lattice))
+        });
+        seed.into_iter()
+            .chain([Blueprint { last_bias, ..Blueprint::new(BODY, Stack::new(input, layers, output)) }])
+            .collect()
+    }
+
+    /// The networks' output for fresh noise.
+    pub fn generate<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        temperatures: &[f32],
+        rng: &mut Stream,
+    ) -> Tensor<B, 2> {
+        let (samples, device) = (temperatures.len(), networks.device());
+        if let Some(latent) = self.latent {
+            return self.decode(networks, rows(normals(rng, samples * latent), samples, &device), temperatures);
+        }
+        // Thermal fluctuations grow as the root of the temperature.
+        let power = knob("NPOW", 0.5) as f32;
+        let mut thermal = |count: usize| {
+            let mut noise = normals(rng, samples * count);
+            for (noise, temperature) in noise.chunks_mut(count).zip(temperatures) {
+                let scale = temperature.powf(power);
+                noise.iter_mut().for_each(|value| *value *= scale);
+            }
+            noise
+        };
+        let body = networks.get(BODY);
+        let input = rows(thermal(body.stack.input.len()), samples, &device);
+        body.apply(
+            input,
+            Side { conditions: conditions(temperatures), noise: thermal(body.stack.noise_count()), ..Side::default() },
+        )
+    }
+
+    /// The networks' output for given noise vectors.
+    pub fn decode<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        latent: Tensor<B, 2>,
+        temperatures: &[f32],
+    ) -> Tensor<B, 2> {
+        let side = Side { conditions: conditions(temperatures), ..Side::default() };
+        networks.get(BODY).apply(networks.get(SEED).apply(latent, side.clone()), side)
+    }
+
+    /// The means and log widths in a Gaussian output.
+    pub fn split<B: Backend>(&self, output: Tensor<B, 2>) -> [Tensor<B, 2>; 2] {
+        let sites = output.clone().reshape([output.dims()[0], self.size.pow(2), 2 * self.channels()]);
+        [0, self.channels()].map(|first| sites.clone().narrow(2, first, self.channels()).flatten(1, 2))
+    }
+
+    /// Configurations from the networks' output: a Gaussian one is sampled, differentiably.
+    pub fn configurations<B: Backend>(&self, output: Tensor<B, 2>, rng: &mut Stream) -> Tensor<B, 2> {
+        if !self.gaussian {
+            return output;
+        }
+        let [mean, log_width] = self.split(output);
+        let drawn = gaussian(mean, log_width, rng);
+        if !self.vectors {
+            return drawn;
+        }
+        let pairs = drawn.clone().reshape([drawn.dims()[0], self.size.pow(2), 2]);
+        (pairs.clone() / (pairs.square().sum_dim(2) + 1e-12).sqrt()).flatten(1, 2)
+    }
+
+    /// Configurations as radians.
+    pub fn angles(&self, configurations: Vec<f32>) -> Vec<f32> {
+        if self.vectors {
+            crate::simd::angles(&configurations)
+        } else {
+            configurations.into_iter().map(|turns| turns * TAU).collect()
+        }
+    }
+}
+
+/// A draw by reparametrisation, so that gradients reach both arguments.
+pub fn gaussian<B: Backend>(mean: Tensor<B, 2>, log_width: Tensor<B, 2>, rng: &mut Stream) -> Tensor<B, 2> {
+    let [samples, count] = mean.dims();
+    let noise = rows(normals(rng, samples * count), samples, &mean.device());
+    mean + log_width.exp() * noise
+}
+
+/// Minus the log density of `value`, up to a constant.
+pub fn gaussian_surprise<B: Backend>(value: Tensor<B, 2>, mean: Tensor<B, 2>, log_width: Tensor<B, 2>) -> Tensor<B, 2> {
+    ((value - mean) * log_width.clone().neg().exp()).square() * 0.5 + log_width
+}

@@ -1,0 +1,267 @@
+//! A whole stack on the CPU, tile by tile.
+//!
+//! How samples are cut into tiles and tiles into shards depends on the shapes alone, and shards are
+//! summed in order, so the number of threads never changes a bit of the result.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use fearless_simd::{dispatch, f32x16, prelude::*};
+use rayon::prelude::*;
+
+use super::kernels::{Panels, SLACK};
+use super::packed::{Chunks, Given, PackedLayer, Trace, chunks};
+use super::{Output, Side, Stack, TINY};
+use crate::simd::{self, LANES, Lanes};
+
+/// A tile has about this many sites, so that it stays in the second-level cache.
+const TILE_SITES: usize = 512;
+const MOST_TILE_SAMPLES: usize = 32;
+const MOST_SHARDS: usize = 8;
+
+/// One application of a stack to a batch.
+pub struct Pass {
+    stack: Arc<Stack>,
+    side: Side,
+    samples: usize,
+    tile: usize,
+    layers: Vec<PackedLayer>,
+    tiles: Vec<Tile>,
+}
+
+/// What the backward pass needs of one tile.
+struct Tile {
+    traces: Vec<Trace>,
+    /// The output before it was scaled to unit length.
+    unscaled: Vec<f32>,
+}
+
+/// The gradients that somebody wants.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub weights: bool,
+    pub input: bool,
+}
+
+impl Pass {
+    /// Returns the pass, which can go backward if `trace` is set, and its output.
+    pub fn forward(
+        stack: &Arc<Stack>,
+        weights: &[f32],
+        input: &[f32],
+        mut side: Side,
+        trace: bool,
+    ) -> (Self, Vec<f32>) {
+        let samples = input.len() / stack.input.len();
+        let sites = stack.layers.iter().map(|(layer, _)| layer.size.pow(2)).max().unwrap_or(1);
+        let tile = (TILE_SITES / sites).clamp(1, MOST_TILE_SAMPLES);
+        let mut layers: Vec<PackedLayer> = Vec::new();
+        for (layer, parameters) in &stack.layers {
+            let (takes, shift) = layers
+                .last()
+                .map_or((chunks(0..stack.input.channels), side.shift), |last| (last.gives.clone(), [0, 0]));
+            layers.push(PackedLayer::new(layer, parameters, takes, weights, shift, tile));
+        }
+        side.noise.extend([0.0; SLACK]);
+        let mut pass = Self { stack: stack.clone(), side, samples, tile, layers, tiles: Vec::new() };
+        let mut output = vec![0.0; samples * stack.output_count()];
+        let tiles = input.par_chunks(tile * stack.input.len()).zip(output.par_chunks_mut(tile * stack.output_count()));
+        pass.tiles = tiles
+            .enumerate()
+            .filter_map(|(index, (input, output))| pass.forward_tile(index, input, output, trace))
+            .collect();
+        (pass, output)
+    }
+
+    fn samples_of(&self, tile: usize) -> Range<usize> {
+        tile * self.tile..self.samples.min((tile + 1) * self.tile)
+    }
+
+    fn given(&self, tile: usize) -> Given<'_> {
+        let (samples, noise_count) = (self.samples_of(tile), self.stack.noise_count());
+        Given {
+            samples: samples.len(),
+            conditions: &self.side.conditions[samples.start * (self.side.conditions.len() / self.samples)..],
+            noise: &self.side.noise[samples.start * noise_count..],
+            noise_count,
+        }
+    }
+
+    /// The chunks of the input and of each layer's output, with where their channels start among the means.
+    fn stations(&self) -> Vec<(&Chunks, usize)> {
+        let chunks = std::iter::once(&self.layers[0].takes).chain(self.layers.iter().map(|layer| &layer.gives));
+        let starts =
+            self.stack.extents().scan(0, |start, extent| Some(std::mem::replace(start, *start + extent.channels)));
+        chunks.zip(starts).collect()
+    }
+
+    /// Turns each sample's pairs by its angle, times `sense`.
+    fn turn(&self, tile: usize, values: &mut [f32], sense: f32) {
+        for (sample, angle) in
+            values.chunks_exact_mut(self.stack.input.len()).zip(&self.side.turns[self.samples_of(tile)])
+        {
+            let (sin, cos) = (sense * angle).sin_cos();
+            for [x, y] in sample.as_chunks_mut().0 {
+                (*x, *y) = (*x * cos - *y * sin, *x * sin + *y * cos);
+            }
+        }
+    }
+
+    fn forward_tile(&self, tile: usize, input: &[f32], output: &mut [f32], trace: bool) -> Option<Tile> {
+        let (given, stations) = (self.given(tile), self.stations());
+        let mut input = Cow::from(input);
+        if !self.side.turns.is_empty() {
+            self.turn(tile, input.to_mut(), 1.0);
+        }
+        let mut lattice = spread(&input, stations[0].0);
+        let mut traces = Vec::new();
+        for (index, &(chunks, start)) in stations.iter().enumerate() {
+            if self.stack.output == Output::Means {
+                for (lattice, means) in lattice
+                    .chunks_exact(lattice.len() / given.samples)
+                    .zip(output.chunks_exact_mut(self.stack.output_count()))
+                {
+                    write_means(lattice, chunks, &mut means[start..]);
+                }
+            }
+            if let Some(layer) = self.layers.get(index) {
+                let (next, layer_trace) = layer.forward(&lattice, given);
+                traces.extend(trace.then_some(layer_trace));
+                lattice = next;
+            } else if self.stack.output != Output::Means {
+                gather(&lattice, chunks, output);
+            }
+        }
+        let unit = self.stack.output == Output::UnitVectors;
+        let tile = trace.then(|| Tile { traces, unscaled: if unit { output.to_vec() } else { Vec::new() } });
+        if unit {
+            for [x, y] in output.as_chunks_mut().0 {
+                let scale = (*x * *x + *y * *y + TINY).sqrt().recip();
+                (*x, *y) = (*x * scale, *y * scale);
+            }
+        }
+        tile
+    }
+
+    /// The gradients of the weights and of the input, given that of the output; each empty unless wanted.
+    pub fn backward(&self, weights: &[f32], upstream: &[f32], wanted: Wanted) -> (Vec<f32>, Vec<f32>) {
+        let transpose =
+            |(index, layer): (usize, &PackedLayer)| (index > 0 || wanted.input).then(|| layer.transposed(weights));
+        let transposed: Vec<Option<Panels>> = self.layers.iter().enumerate().map(transpose).collect();
+        let per_shard = self.tiles.len().div_ceil(MOST_SHARDS).max(2);
+        let shard = |(shard, tiles): (usize, &[Tile])| {
+            let mut gradients: Vec<_> =
+                self.layers.iter().filter(|_| wanted.weights).map(PackedLayer::zero_gradient).collect();
+            let mut input = Vec::new();
+            for tile in (shard * per_shard..).take(tiles.len()) {
+                input.extend(self.backward_tile(tile, upstream, &transposed, &mut gradients));
+            }
+            (gradients, input)
+        };
+        let shards: Vec<_> = self.tiles.par_chunks(per_shard).enumerate().map(shard).collect();
+        let (mut of_weights, mut of_input) = (vec![0.0; if wanted.weights { weights.len() } else { 0 }], Vec::new());
+        for (gradients, input) in shards {
+            self.layers
+                .iter()
+                .zip(&gradients)
+                .for_each(|(layer, gradient)| layer.unpack_gradient(gradient, &mut of_weights));
+            of_input.extend(input);
+        }
+        (of_weights, of_input)
+    }
+
+    fn backward_tile(
+        &self,
+        tile: usize,
+        upstream: &[f32],
+        transposed: &[Option<Panels>],
+        gradients: &mut [Vec<Lanes>],
+    ) -> Vec<f32> {
+        let (given, stations, count) = (self.given(tile), self.stations(), self.stack.output_count());
+        let Tile { traces, unscaled } = &self.tiles[tile];
+        let mut upstream = Cow::from(&upstream[self.samples_of(tile).start * count..][..given.samples * count]);
+        if self.stack.output == Output::UnitVectors {
+            for ([dx, dy], [x, y]) in upstream.to_mut().as_chunks_mut().0.iter_mut().zip(unscaled.as_chunks().0) {
+                let square = x * x + y * y + TINY;
+                let (along, scale) = ((*dx * x + *dy * y) / square, square.sqrt().recip());
+                (*dx, *dy) = ((*dx - along * x) * scale, (*dy - along * y) * scale);
+            }
+        }
+        let last = stations[self.layers.len()].0;
+        let mut lattice = match self.stack.output {
+            Output::Means => Lanes::zeros(
+                given.samples * self.stack.extents().last().map_or(0, |extent| extent.size.pow(2)) * last.len(),
+            ),
+            Output::Lattice | Output::UnitVectors => spread(&upstream, last),
+        };
+        for (index, &(chunks, start)) in stations.iter().enumerate().rev() {
+            if self.stack.output == Output::Means {
+                let per_sample = lattice.len() / given.samples;
+                for (lattice, means) in lattice.chunks_exact_mut(per_sample).zip(upstream.chunks_exact(count)) {
+                    add_mean_gradient(lattice, chunks, &means[start..]);
+                }
+            }
+            let Some(layer) = index.checked_sub(1) else { break };
+            let gradient = gradients.get_mut(layer).map(Vec::as_mut_slice);
+            lattice =
+                self.layers[layer].backward(&traces[layer], &lattice, given, gradient, transposed[layer].as_ref());
+            if lattice.is_empty() {
+                return Vec::new();
+            }
+        }
+        let mut input = vec![0.0; given.samples * self.stack.input.len()];
+        gather(&lattice, stations[0].0, &mut input);
+        if !self.side.turns.is_empty() {
+            self.turn(tile, &mut input, -1.0);
+        }
+        input
+    }
+}
+
+/// Dense sites as whole vectors.
+fn spread(dense: &[f32], chunks: &Chunks) -> Vec<Lanes> {
+    let channels = chunks[chunks.len() - 1].end;
+    let mut lattice = Lanes::zeros(dense.len() / channels * chunks.len());
+    dispatch!(simd::level(), simd => for (site, vectors) in lattice.chunks_exact_mut(chunks.len()).enumerate() {
+        for (vector, chunk) in vectors.iter_mut().zip(chunks) {
+            let rest = &dense[site * channels + chunk.start..];
+            *vector = rest.first_chunk().map_or_else(|| Lanes::padded(rest), |whole| f32x16::load_array_ref(simd, whole).into());
+        }
+    });
+    lattice
+}
+
+/// The inverse of [`spread`].
+fn gather(lattice: &[Lanes], chunks: &Chunks, dense: &mut [f32]) {
+    let channels = chunks[chunks.len() - 1].end;
+    dispatch!(simd::level(), simd => for (site, vectors) in lattice.chunks_exact(chunks.len()).enumerate() {
+        for (vector, chunk) in vectors.iter().zip(chunks) {
+            let rest = &mut dense[site * channels + chunk.start..];
+            match rest.first_chunk_mut::<LANES>() {
+                Some(whole) => vector.load(simd).store_array(whole),
+                None => rest[..chunk.len()].copy_from_slice(&vector.0[..chunk.len()]),
+            }
+        }
+    });
+}
+
+fn write_means(sample: &[Lanes], chunks: &Chunks, means: &mut [f32]) {
+    dispatch!(simd::level(), simd => for (column, chunk) in chunks.iter().enumerate() {
+        let mut sum = f32x16::splat(simd, 0.0);
+        for vector in sample[column..].iter().step_by(chunks.len()) {
+            sum += vector.load(simd);
+        }
+        means[chunk.clone()].copy_from_slice(&(sum / (sample.len() / chunks.len()) as f32).as_slice()[..chunk.len()]);
+    });
+}
+
+fn add_mean_gradient(sample: &mut [Lanes], chunks: &Chunks, of_means: &[f32]) {
+    let sites = (sample.len() / chunks.len()) as f32;
+    dispatch!(simd::level(), simd => for (column, chunk) in chunks.iter().enumerate() {
+        let share = Lanes::padded(&of_means[chunk.clone()]).load(simd) / sites;
+        for vector in sample[column..].iter_mut().step_by(chunks.len()) {
+            vector.add(share);
+        }
+    });
+}

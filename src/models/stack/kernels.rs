@@ -1,0 +1,174 @@
+//! The two matrix products behind every convolution, on register-sized tiles.
+//!
+//! A convolution reads its padded input in place: the window of a site is a few runs of
+//! consecutive values, so no copy of the windows is ever made.
+
+use fearless_simd::{f32x16, prelude::*};
+
+use crate::simd::{LANES, Lanes};
+
+/// How a site's window lies in memory: `count` runs of `length` values, `step` apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Runs {
+    pub count: usize,
+    pub length: usize,
+    pub step: usize,
+}
+
+/// How far past a run [`accumulate_outer`] may read.
+pub const SLACK: usize = LANES;
+
+#[inline(always)]
+fn has_wide_registers<S: Simd>() -> bool {
+    S::f32s::LEN == LANES
+}
+
+/// A matrix whose columns are cut into panels, each as wide as the registers allow.
+pub struct Panels {
+    rows: usize,
+    vectors: usize,
+    width: usize,
+    values: Vec<Lanes>,
+}
+
+impl Panels {
+    /// `vector(row, column)` gives the matrix, with columns counted in vectors.
+    #[inline(always)]
+    pub fn new<S: Simd>(_: S, rows: usize, vectors: usize, vector: impl Fn(usize, usize) -> Lanes) -> Self {
+        let widths: &[usize] = if has_wide_registers::<S>() { &[3, 2] } else { &[] };
+        let width = widths.iter().copied().find(|width| vectors.is_multiple_of(*width)).unwrap_or(1);
+        let mut values = Vec::with_capacity(rows * vectors);
+        for first in (0..vectors).step_by(width) {
+            for row in 0..rows {
+                for column in first..first + width {
+                    values.push(vector(row, column));
+                }
+            }
+        }
+        Self { rows, vectors, width, values }
+    }
+}
+
+/// Multiplies the window at each of `starts` by `matrix`, and hands each vector of the result to
+/// `sink` with its site and column.
+#[inline(always)]
+pub fn product<S: Simd>(
+    simd: S,
+    values: &[f32],
+    starts: &[usize],
+    runs: Runs,
+    matrix: &Panels,
+    sink: impl FnMut(usize, usize, f32x16<S>),
+) {
+    match (has_wide_registers::<S>(), matrix.width) {
+        (false, _) => product_tiles::<S, 6, 1>(simd, values, starts, runs, matrix, sink),
+        (true, 3) => product_tiles::<S, 8, 3>(simd, values, starts, runs, matrix, sink),
+        (true, 2) => product_tiles::<S, 8, 2>(simd, values, starts, runs, matrix, sink),
+        (true, _) => product_tiles::<S, 8, 1>(simd, values, starts, runs, matrix, sink),
+    }
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds are what keeps the tile in registers")]
+fn product_tiles<S: Simd, const SITES: usize, const WIDTH: usize>(
+    simd: S,
+    values: &[f32],
+    starts: &[usize],
+    runs: Runs,
+    matrix: &Panels,
+    mut sink: impl FnMut(usize, usize, f32x16<S>),
+) {
+    let panels = matrix.values.as_chunks::<WIDTH>().0;
+    for panel in 0..matrix.vectors / WIDTH {
+        for first in (0..starts.len()).step_by(SITES) {
+            let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; SITES];
+            for run in 0..runs.count {
+                let rows = &panels[panel * matrix.rows + run * runs.length..][..runs.length];
+                let mut windows = [&values[..runs.length]; SITES];
+                for site in 0..SITES {
+                    // A short last tile repeats its last site.
+                    windows[site] =
+                        &values[starts[(first + site).min(starts.len() - 1)] + run * runs.step..][..runs.length];
+                }
+                for index in 0..runs.length {
+                    for site in 0..SITES {
+                        let value = f32x16::splat(simd, windows[site][index]);
+                        for column in 0..WIDTH {
+                            sums[site][column] = rows[index][column].load(simd).mul_add(value, sums[site][column]);
+                        }
+                    }
+                }
+            }
+            for site in 0..SITES {
+                if first + site < starts.len() {
+                    for column in 0..WIDTH {
+                        sink(first + site, panel * WIDTH + column, sums[site][column]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Adds to `total`, a row for each value of a window, every site's window times its row of `factors`.
+#[inline(always)]
+pub fn accumulate_outer<S: Simd>(
+    simd: S,
+    values: &[f32],
+    starts: &[usize],
+    runs: Runs,
+    factors: &[Lanes],
+    total: &mut [Lanes],
+) {
+    /// So many sites stay in the first-level cache while all rows pass over them.
+    const SITES: usize = 128;
+    let vectors = factors.len() / starts.len();
+    for (starts, factors) in starts.chunks(SITES).zip(factors.chunks(SITES * vectors)) {
+        if !has_wide_registers::<S>() || runs.length <= 6 {
+            outer_tiles::<S, 6, 1>(simd, values, starts, runs, factors, total);
+        } else if vectors.is_multiple_of(2) {
+            outer_tiles::<S, 8, 2>(simd, values, starts, runs, factors, total);
+        } else if runs.length.is_multiple_of(18) {
+            outer_tiles::<S, 18, 1>(simd, values, starts, runs, factors, total);
+        } else {
+            outer_tiles::<S, 12, 1>(simd, values, starts, runs, factors, total);
+        }
+    }
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds are what keeps the tile in registers")]
+fn outer_tiles<S: Simd, const ROWS: usize, const WIDTH: usize>(
+    simd: S,
+    values: &[f32],
+    starts: &[usize],
+    runs: Runs,
+    factors: &[Lanes],
+    total: &mut [Lanes],
+) {
+    let vectors = factors.len() / starts.len();
+    for run in 0..runs.count {
+        for first in (0..runs.length).step_by(ROWS) {
+            let values = &values[run * runs.step + first..];
+            for panel in (0..vectors).step_by(WIDTH) {
+                let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
+                for (&start, factors) in starts.iter().zip(factors.chunks_exact(vectors)) {
+                    let (window, factors) = (&values[start..start + ROWS], &factors[panel..panel + WIDTH]);
+                    for row in 0..ROWS {
+                        let value = f32x16::splat(simd, window[row]);
+                        for column in 0..WIDTH {
+                            sums[row][column] = factors[column].load(simd).mul_add(value, sums[row][column]);
+                        }
+                    }
+                }
+                for row in 0..ROWS {
+                    if first + row < runs.length {
+                        for column in 0..WIDTH {
+                            total[(run * runs.length + first + row) * vectors + panel + column].add(sums[row][column]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The one operation that all networks are made of: a stack of periodic convolutions, channels last.
+//!
+//! [`reference`] defines it in Burn's own operations, which is what GPUs run. On the CPU a backend
+//! extension runs the whole stack, and its gradients, on a few samples at a time while they are in cache.
+
+mod extension;
+mod fused;
+mod kernels;
+mod packed;
+mod reference;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use burn::prelude::*;
+
+/// The slope of the leaky ReLU below zero.
+const LEAK: f32 = 0.2;
+/// Keeps the normalisation of a zero vector finite.
+const TINY: f32 = 1e-12;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activation {
+    None,
+    Leaky,
+    /// The leaky ReLU of every channel, then its square, which lets a network see bond energies.
+    LeakyAndSquare,
+}
+
+/// `activation(conv(input and noise) * (1 + conditions · gain) + bias + conditions · shift)`, plus the input if `skip`.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    /// The side that the incoming lattice is stretched to, by repeating sites.
+    pub size: usize,
+    pub outputs: usize,
+    /// 3, or 1 for a dense layer.
+    pub kernel: usize,
+    pub stride: usize,
+    /// Whether the lattice wraps round, or is padded with zeros.
+    pub periodic: bool,
+    /// How many noise channels join the input, and where they start in each sample's noise.
+    pub noise: usize,
+    pub noise_start: usize,
+    pub conditions: usize,
+    pub activation: Activation,
+    pub skip: bool,
+}
+
+impl Layer {
+    /// A periodic 3 x 3 convolution with a leaky ReLU.
+    pub fn convolution(size: usize, outputs: usize) -> Self {
+        let activation = Activation::Leaky;
+        Self {
+            size,
+            outputs,
+            kernel: 3,
+            stride: 1,
+            periodic: true,
+            noise: 0,
+            noise_start: 0,
+            conditions: 0,
+            activation,
+            skip: false,
+        }
+    }
+
+    pub fn dense(outputs: usize, activation: Activation) -> Self {
+        Self { kernel: 1, activation, ..Self::convolution(1, outputs) }
+    }
+
+    /// The side and the channels of what it gives.
+    pub fn gives(&self) -> Extent {
+        let copies = if self.activation == Activation::LeakyAndSquare { 2 } else { 1 };
+        Extent { size: self.size.div_ceil(self.stride), channels: copies * self.outputs }
+    }
+
+    fn padded_size(&self) -> usize {
+        self.size + self.kernel - 1
+    }
+
+    /// For each padded row or column, the one that it shows of a lattice of side `from` moved by `shift`.
+    fn sources(&self, from: usize, shift: usize) -> Vec<Option<usize>> {
+        let margin = self.kernel / 2;
+        let source = |padded: usize| {
+            let inside = (margin..margin + self.size).contains(&padded);
+            (inside || self.periodic).then(|| (padded + self.size - margin + shift) % self.size * from / self.size)
+        };
+        (0..self.padded_size()).map(source).collect()
+    }
+}
+
+/// A square lattice of channels.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub size: usize,
+    pub channels: usize,
+}
+
+impl Extent {
+    pub fn vector(channels: usize) -> Self {
+        Self { size: 1, channels }
+    }
+
+    pub fn len(self) -> usize {
+        self.size * self.size * self.channels
+    }
+}
+
+/// What a stack gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Output {
+    /// The last layer's lattice.
+    Lattice,
+    /// That lattice, of two channels, scaled to unit length at each site.
+    UnitVectors,
+    /// The lattice means of the input and of every layer, side by side.
+    Means,
+}
+
+/// Where one layer's parameters lie in the stack's flat weights.
+#[derive(Clone, Debug)]
+pub struct Parameters {
+    pub takes: Extent,
+    /// `[kernel, kernel, channels and noise, outputs]`.
+    pub kernel: Range<usize>,
+    pub bias: Range<usize>,
+    /// `[conditions, outputs]` each.
+    pub gain: Range<usize>,
+    pub shift: Range<usize>,
+}
+
+/// Layers applied in turn. All their weights are one flat tensor, so an optimiser step is a handful of operations.
+#[derive(Debug)]
+pub struct Stack {
+    pub input: Extent,
+    pub layers: Vec<(Layer, Parameters)>,
+    output: Output,
+}
+
+impl Stack {
+    pub fn new(input: Extent, layers: impl IntoIterator<Item = Layer>, output: Output) -> Arc<Self> {
+        let (mut takes, mut end) = (input, 0);
+        let mut next = |length: usize| {
+            end += length;
+            end - length..end
+        };
+        let place = |layer: Layer| {
+            let kernel = next(layer.kernel.pow(2) * (takes.channels + layer.noise) * layer.outputs);
+            let [bias, gain, shift] = [1, layer.conditions, layer.conditions].map(|rows| next(rows * layer.outputs));
+            let parameters =
+                Parameters { takes: std::mem::replace(&mut takes, layer.gives()), kernel, bias, gain, shift };
+            (layer, parameters)
+        };
+        Arc::new(Self { input, layers: layers.into_iter().map(place).collect(), output })
+    }
+
+    pub fn weight_count(&self) -> usize {
+        self.layers.last().map_or(0, |(_, parameters)| parameters.shift.end)
+    }
+
+    /// The noise values that each sample needs.
+    pub fn noise_count(&self) -> usize {
+        self.layers.iter().map(|(layer, _)| layer.noise_start + layer.noise * layer.size.pow(2)).max().unwrap_or(0)
+    }
+
+    /// The input's extent, then each layer's.
+    fn extents(&self) -> impl Iterator<Item = Extent> {
+        std::iter::once(self.input).chain(self.layers.iter().map(|(layer, _)| layer.gives()))
+    }
+
+    /// The values that it gives for each sample.
+    pub fn output_count(&self) -> usize {
+        match self.output {
+            Output::Means => self.extents().map(|extent| extent.channels).sum(),
+            Output::Lattice | Output::UnitVectors => self.extents().last().map_or(0, Extent::len),
+        }
+    }
+}
+
+/// What a stack is given besides its input. None of it gets a gradient.
+#[derive(Clone, Debug, Default)]
+pub struct Side {
+    /// `[samples, conditions]`.
+    pub conditions: Vec<f32>,
+    /// `[samples, noise_count]`.
+    pub noise: Vec<f32>,
+    /// Empty, or for each sample the angle by which its two input channels are turned.
+    pub turns: Vec<f32>,
+    /// How far the input is moved round the torus.
+    pub shift: [usize; 2],
+}
+
+/// A backend that can run the networks. The defaults use Burn's own operations.
+pub trait StackBackend: Backend {
+    /// From `[samples, input.len()]` to `[samples, output_count()]`.
+    fn stack(stack: &Arc<Stack>, weights: Tensor<Self, 1>, input: Tensor<Self, 2>, side: Side) -> Tensor<Self, 2> {
+        reference::stack(stack, weights, input, &side)
+    }
+
+    /// The cosine and sine of each angle in turn, without a gradient.
+    fn unit_vectors(angles: Tensor<Self, 2>) -> Tensor<Self, 2> {
+        reference::unit_vectors(angles)
+    }
+}
+
+/// A tensor of `values` with this many rows.
+pub fn rows<B: Backend>(values: Vec<f32>, rows: usize, device: &B::Device) -> Tensor<B, 2> {
+    let columns = values.len() / rows;
+    Tensor::from_data(TensorData::new(values, [rows, columns]), device)
+}
+
+/// A tensor's values, read back from its device.
+pub fn values<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f32> {
+    tensor.into_data().into_vec().expect("all backends here compute in f32")
+}
+
+/// A tensor of places along a dimension.
+pub fn indices<B: Backend>(places: impl IntoIterator<Item = usize>, device: &B::Device) -> Tensor<B, 1, Int> {
+    let places: Vec<i32> = places.into_iter().map(|place| place as i32).collect();
+    Tensor::from_data(places.as_slice(), device)
+}

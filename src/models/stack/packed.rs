@@ -1,0 +1,337 @@
+//! One layer on the CPU: its weights in the kernels' layout, and its two passes over a few samples.
+//!
+//! Between layers each site holds whole vectors, whose spare lanes carry nothing. Only the padded
+//! input of a convolution is dense; it is filled by vector stores that overwrite each other's spare lanes.
+
+use std::ops::Range;
+
+use fearless_simd::{dispatch, f32x16, prelude::*};
+
+use super::kernels::{self, Panels, Runs, SLACK};
+use super::{Activation, LEAK, Layer, Parameters};
+use crate::simd::{self, LANES, Lanes};
+
+/// The channels that each vector of a site holds.
+pub type Chunks = Vec<Range<usize>>;
+
+pub fn chunks(channels: Range<usize>) -> Chunks {
+    channels.clone().step_by(LANES).map(|first| first..channels.end.min(first + LANES)).collect()
+}
+
+/// The conditions and the noise of a few samples.
+#[derive(Clone, Copy)]
+pub struct Given<'a> {
+    pub samples: usize,
+    pub conditions: &'a [f32],
+    /// With [`SLACK`] after it.
+    pub noise: &'a [f32],
+    pub noise_count: usize,
+}
+
+/// What the backward pass needs from the forward pass.
+pub struct Trace {
+    padded: Vec<f32>,
+    convolved: Vec<Lanes>,
+}
+
+pub struct PackedLayer {
+    layer: Layer,
+    parameters: Parameters,
+    pub takes: Chunks,
+    pub gives: Chunks,
+    /// Vectors in a row of the convolution's output.
+    vectors: usize,
+    kernel: Panels,
+    /// The bias, then the gains, then the shifts.
+    affine: Vec<Lanes>,
+    /// For each padded site, the input site and the noise site that it shows.
+    sources: Vec<Option<(usize, usize)>>,
+    /// For each output site of a full tile, the padded site at which its window starts.
+    corners: Vec<usize>,
+    /// The same, counted in values.
+    starts: Vec<usize>,
+}
+
+impl PackedLayer {
+    pub fn new(
+        layer: &Layer,
+        parameters: &Parameters,
+        takes: Chunks,
+        weights: &[f32],
+        shift: [usize; 2],
+        tile: usize,
+    ) -> Self {
+        let outputs = chunks(0..layer.outputs);
+        let vector = |start: usize, row: usize, column: usize| {
+            Lanes::padded(&weights[start + row * layer.outputs..][outputs[column].clone()])
+        };
+        let (rows, vectors) = (parameters.kernel.len() / layer.outputs, outputs.len());
+        let kernel = dispatch!(simd::level(), simd => Panels::new(simd, rows, vectors, |row, column| vector(parameters.kernel.start, row, column)));
+        let affine = (0..(1 + 2 * layer.conditions) * vectors)
+            .map(|index| vector(parameters.bias.start, index / vectors, index % vectors))
+            .collect();
+
+        let from = parameters.takes.size;
+        let [rows, columns] = shift
+            .map(|shift| layer.sources(from, shift).into_iter().zip(layer.sources(layer.size, 0)).collect::<Vec<_>>());
+        let site = |(row, column): (&(Option<usize>, Option<usize>), &(Option<usize>, Option<usize>))| {
+            Some((row.0? * from + column.0?, row.1? * layer.size + column.1?))
+        };
+        let (padded, given) = (layer.padded_size(), layer.gives().size);
+        let corners: Vec<usize> = itertools::iproduct!(0..tile, 0..given, 0..given)
+            .map(|(sample, row, column)| (sample * padded + row * layer.stride) * padded + column * layer.stride)
+            .collect();
+        Self {
+            gives: [outputs, chunks(layer.outputs..layer.gives().channels)].concat(),
+            sources: itertools::iproduct!(&rows, &columns).map(site).collect(),
+            starts: corners.iter().map(|corner| corner * (parameters.takes.channels + layer.noise)).collect(),
+            layer: layer.clone(),
+            parameters: parameters.clone(),
+            takes,
+            vectors,
+            kernel,
+            affine,
+            corners,
+        }
+    }
+
+    fn channels(&self) -> usize {
+        self.parameters.takes.channels + self.layer.noise
+    }
+
+    fn output_sites(&self) -> usize {
+        self.layer.gives().size.pow(2)
+    }
+
+    fn window(&self) -> Runs {
+        Runs {
+            count: self.layer.kernel,
+            length: self.layer.kernel * self.channels(),
+            step: self.layer.padded_size() * self.channels(),
+        }
+    }
+
+    /// How many padded sites lie between a window's corner and its centre.
+    fn centre(&self) -> usize {
+        self.layer.kernel / 2 * (self.layer.padded_size() + 1)
+    }
+
+    /// The factor and the offset that one sample's conditions put on one output vector.
+    #[inline(always)]
+    fn modulation<S: Simd>(&self, simd: S, conditions: &[f32], column: usize) -> (f32x16<S>, f32x16<S>) {
+        let row = |row: usize| &self.affine[row * self.vectors + column];
+        let (mut factor, mut offset) = (f32x16::splat(simd, 1.0), row(0).load(simd));
+        for (index, &condition) in conditions.iter().enumerate() {
+            factor = row(1 + index).load(simd).mul_add(condition, factor);
+            offset = row(1 + conditions.len() + index).load(simd).mul_add(condition, offset);
+        }
+        (factor, offset)
+    }
+
+    fn conditions<'a>(&self, given: Given<'a>, sample: usize) -> &'a [f32] {
+        &given.conditions[sample * self.layer.conditions..][..self.layer.conditions]
+    }
+
+    pub fn forward(&self, input: &[Lanes], given: Given) -> (Vec<Lanes>, Trace) {
+        let padded = dispatch!(simd::level(), simd => self.pad(simd, input, given));
+        let starts = &self.starts[..given.samples * self.output_sites()];
+        let mut convolved = Lanes::zeros(starts.len() * self.vectors);
+        let (sums, vectors) = (&mut convolved[..], self.vectors);
+        dispatch!(simd::level(), simd => kernels::product(simd, &padded, starts, self.window(), &self.kernel, #[inline(always)] |site, column, sum| {
+            sums[site * vectors + column] = sum.into();
+        }));
+        let trace = Trace { padded, convolved };
+        (dispatch!(simd::level(), simd => self.activate(simd, &trace, given)), trace)
+    }
+
+    #[inline(always)]
+    fn pad<S: Simd>(&self, simd: S, input: &[Lanes], given: Given) -> Vec<f32> {
+        let (channels, inputs, noise) = (self.channels(), self.parameters.takes.channels, self.layer.noise);
+        let mut padded = vec![0.0; given.samples * self.sources.len() * channels + 2 * SLACK];
+        let (mut at, takes) = (0, &self.takes[..]);
+        for (sample, input) in input.chunks_exact(input.len() / given.samples).enumerate() {
+            let noises = &given.noise[sample * given.noise_count + self.layer.noise_start..];
+            for source in &self.sources {
+                let site = &mut padded[at..at + channels + LANES];
+                at += channels;
+                let Some((input_site, noise_site)) = *source else {
+                    site.fill(0.0);
+                    continue;
+                };
+                for (vector, chunk) in input[input_site * takes.len()..][..takes.len()].iter().zip(takes) {
+                    vector.load(simd).store_slice(&mut site[chunk.start..chunk.start + LANES]);
+                }
+                if noise > 0 {
+                    site[inputs..inputs + LANES].copy_from_slice(&noises[noise_site * noise..][..LANES]);
+                }
+            }
+        }
+        padded
+    }
+
+    #[inline(always)]
+    fn activate<S: Simd>(&self, simd: S, trace: &Trace, given: Given) -> Vec<Lanes> {
+        let (sites, width, vectors) = (self.output_sites(), self.gives.len(), self.vectors);
+        let (activation, skip, centre) = (self.layer.activation, self.layer.skip, self.centre() * self.channels());
+        let mut output = Lanes::zeros(given.samples * sites * width);
+        for (sample, output) in output.chunks_exact_mut(sites * width).enumerate() {
+            let convolved = &trace.convolved[sample * sites * vectors..][..sites * vectors];
+            for column in 0..vectors {
+                let (factor, offset) = self.modulation(simd, self.conditions(given, sample), column);
+                for (site, &start) in self.starts[sample * sites..][..sites].iter().enumerate() {
+                    let linear = convolved[site * vectors + column].load(simd).mul_add(factor, offset);
+                    let mut value = if activation == Activation::None { linear } else { linear.max(linear * LEAK) };
+                    if skip {
+                        value += f32x16::from_slice(simd, &trace.padded[start + centre + column * LANES..][..LANES]);
+                    }
+                    output[site * width + column] = value.into();
+                    if activation == Activation::LeakyAndSquare {
+                        output[site * width + vectors + column] = (linear * linear).into();
+                    }
+                }
+            }
+        }
+        output
+    }
+
+    /// The kernel transposed: for each output, what it sends back along each run of a window, noise left out.
+    pub fn transposed(&self, weights: &[f32]) -> Panels {
+        let (inputs, outputs, kernel) = (self.parameters.takes.channels, self.layer.outputs, self.layer.kernel);
+        let per_run = (kernel * inputs).div_ceil(LANES);
+        let mut matrix = Lanes::zeros(outputs * kernel * per_run);
+        let mut rows = weights[self.parameters.kernel.clone()].chunks_exact(outputs);
+        for (run, tap, channel) in itertools::iproduct!(0..kernel, 0..kernel, 0..self.channels()) {
+            let Some(row) = rows.next().filter(|_| channel < inputs) else { continue };
+            let place = run * per_run * LANES + tap * inputs + channel;
+            for (vectors, &weight) in matrix.chunks_exact_mut(kernel * per_run).zip(row) {
+                vectors[place / LANES].0[place % LANES] = weight;
+            }
+        }
+        dispatch!(simd::level(), simd => Panels::new(simd, outputs, kernel * per_run, |row, column| matrix[row * kernel * per_run + column]))
+    }
+
+    /// Room for the gradient of this layer's weights: its kernel's rows, then its affine rows.
+    pub fn zero_gradient(&self) -> Vec<Lanes> {
+        Lanes::zeros((self.parameters.shift.end - self.parameters.kernel.start) / self.layer.outputs * self.vectors)
+    }
+
+    /// Adds a gradient in the layout of [`Self::zero_gradient`] to the stack's flat one.
+    pub fn unpack_gradient(&self, packed: &[Lanes], flat: &mut [f32]) {
+        let rows = flat[self.parameters.kernel.start..self.parameters.shift.end].chunks_exact_mut(self.layer.outputs);
+        for (row, vectors) in rows.zip(packed.chunks_exact(self.vectors)) {
+            row.iter_mut().zip(Lanes::flat(vectors)).for_each(|(total, part)| *total += part);
+        }
+    }
+
+    /// Adds to `gradient` if there is one, and returns the input's gradient if `transposed` is given.
+    pub fn backward(
+        &self,
+        trace: &Trace,
+        upstream: &[Lanes],
+        given: Given,
+        gradient: Option<&mut [Lanes]>,
+        transposed: Option<&Panels>,
+    ) -> Vec<Lanes> {
+        let (kernel, affine) =
+            gradient.map(|gradient| gradient.split_at_mut(gradient.len() - self.affine.len())).unzip();
+        let local = dispatch!(simd::level(), simd => self.through_activation(simd, trace, upstream, given, affine));
+        let sites = given.samples * self.output_sites();
+        if let Some(kernel) = kernel {
+            dispatch!(simd::level(), simd => kernels::accumulate_outer(simd, &trace.padded, &self.starts[..sites], self.window(), &local, kernel));
+        }
+        let Some(transposed) = transposed else { return Vec::new() };
+
+        let (inputs, run_step) =
+            (self.parameters.takes.channels, self.layer.padded_size() * self.parameters.takes.channels);
+        let offsets: Vec<usize> =
+            itertools::iproduct!(0..self.layer.kernel, (0..self.layer.kernel * inputs).step_by(LANES))
+                .map(|(run, first)| run * run_step + first)
+                .collect();
+        let rows: Vec<usize> = (0..sites).map(|site| site * self.vectors * LANES).collect();
+        let row = Runs { count: 1, length: self.layer.outputs, step: 0 };
+        let mut padded = Lanes::zeros((given.samples * self.sources.len() * inputs).div_ceil(LANES) + 1);
+        let (values, corners) = (Lanes::flat_mut(&mut padded), &self.corners[..sites]);
+        dispatch!(simd::level(), simd => kernels::product(simd, Lanes::flat(&local), &rows, row, transposed, #[inline(always)] |site, column, sum| {
+            add_at(values, corners[site] * inputs + offsets[column], sum);
+        }));
+        dispatch!(simd::level(), simd => self.unpad(simd, values, upstream, given.samples))
+    }
+
+    /// The gradient at the convolution's output.
+    #[inline(always)]
+    fn through_activation<S: Simd>(
+        &self,
+        simd: S,
+        trace: &Trace,
+        upstream: &[Lanes],
+        given: Given,
+        mut affine: Option<&mut [Lanes]>,
+    ) -> Vec<Lanes> {
+        let (sites, width, vectors, activation) =
+            (self.output_sites(), self.gives.len(), self.vectors, self.layer.activation);
+        let mut local = Lanes::zeros(trace.convolved.len());
+        for (sample, local) in local.chunks_exact_mut(sites * vectors).enumerate() {
+            let convolved = &trace.convolved[sample * sites * vectors..][..sites * vectors];
+            let (upstream, conditions) =
+                (&upstream[sample * sites * width..][..sites * width], self.conditions(given, sample));
+            for column in 0..vectors {
+                let (factor, offset) = self.modulation(simd, conditions, column);
+                let (mut of_offset, mut of_factor) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
+                for site in 0..sites {
+                    let convolved = convolved[site * vectors + column].load(simd);
+                    let (linear, mut slope) =
+                        (convolved.mul_add(factor, offset), upstream[site * width + column].load(simd));
+                    if activation != Activation::None {
+                        slope = linear.simd_lt(0.0).select(slope * LEAK, slope);
+                    }
+                    if activation == Activation::LeakyAndSquare {
+                        slope = upstream[site * width + vectors + column].load(simd).mul_add(linear + linear, slope);
+                    }
+                    of_offset += slope;
+                    of_factor = slope.mul_add(convolved, of_factor);
+                    local[site * vectors + column] = (slope * factor).into();
+                }
+                let Some(affine) = &mut affine else { continue };
+                affine[column].add(of_offset);
+                for (index, &condition) in conditions.iter().enumerate() {
+                    affine[(1 + index) * vectors + column].add(of_factor * condition);
+                    affine[(1 + conditions.len() + index) * vectors + column].add(of_offset * condition);
+                }
+            }
+        }
+        local
+    }
+
+    /// Sends the gradient of each padded site, and that of the skip, to the input site behind it.
+    #[inline(always)]
+    fn unpad<S: Simd>(&self, simd: S, padded: &[f32], upstream: &[Lanes], samples: usize) -> Vec<Lanes> {
+        let (inputs, takes) = (self.parameters.takes.channels, &self.takes[..]);
+        let per_sample = self.parameters.takes.size.pow(2) * takes.len();
+        let mut input = Lanes::zeros(samples * per_sample);
+        for (sample, input) in input.chunks_exact_mut(per_sample).enumerate() {
+            for (site, source) in self.sources.iter().enumerate() {
+                let Some((source, _)) = source else { continue };
+                let site = &padded[(sample * self.sources.len() + site) * inputs..];
+                for (vector, chunk) in input[source * takes.len()..][..takes.len()].iter_mut().zip(takes) {
+                    vector.add(f32x16::from_slice(simd, &site[chunk.start..chunk.start + LANES]));
+                }
+            }
+            if self.layer.skip {
+                let upstream = upstream[sample * self.output_sites() * takes.len()..].chunks_exact(takes.len());
+                for (corner, upstream) in self.corners[..self.output_sites()].iter().zip(upstream) {
+                    let Some((source, _)) = self.sources[corner + self.centre()] else { continue };
+                    for (vector, upstream) in input[source * takes.len()..].iter_mut().zip(upstream) {
+                        vector.add(upstream.load(simd));
+                    }
+                }
+            }
+        }
+        input
+    }
+}
+
+#[inline(always)]
+fn add_at<S: Simd>(values: &mut [f32], start: usize, vector: f32x16<S>) {
+    let values = &mut values[start..start + LANES];
+    (f32x16::from_slice(vector.simd, values) + vector).store_slice(values);
+}

@@ -1,0 +1,101 @@
+//! The fused stack against Burn's own operations, on seeded random shapes.
+
+use burn::backend::{Autodiff, Flex};
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use super::*;
+use crate::random::{self, Stream};
+use crate::simd::normals;
+
+type Cpu = Autodiff<Flex>;
+
+fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
+    let widths = [1, 2, 3, 7, 16, 17, 32, 40, 48];
+    let dense = rng.random_bool(0.2);
+    let input = Extent { size: if dense { 1 } else { rng.random_range(2..8) }, channels: *widths.choose(rng).unwrap() };
+    let output = *[Output::Lattice, Output::UnitVectors, Output::Means].choose(rng).unwrap();
+    let (conditions, count) = (rng.random_range(0..3), rng.random_range(1..4));
+    let (mut layers, mut takes, mut squared) = (Vec::new(), input, false);
+    for index in 0..count {
+        let outputs = *widths.choose(rng).unwrap();
+        let activation = *[Activation::None, Activation::Leaky, Activation::LeakyAndSquare].choose(rng).unwrap();
+        let mut layer = Layer::dense(outputs, activation);
+        if !dense {
+            let size = takes.size * rng.random_range(1..3) + rng.random_range(0..2);
+            let (stride, periodic, noise) = (rng.random_range(1..3), rng.random_bool(0.7), rng.random_range(0..3));
+            layer = Layer {
+                activation,
+                stride,
+                periodic,
+                noise,
+                noise_start: 5 * noise,
+                ..Layer::convolution(size.clamp(2, 11), outputs)
+            };
+        }
+        layer.conditions = if rng.random_bool(0.7) { conditions } else { 0 };
+        if index + 1 == count && output == Output::UnitVectors {
+            layer = Layer { outputs: 2, activation: Activation::None, ..layer };
+        } else if !squared && rng.random_bool(0.3) {
+            layer = Layer { outputs: takes.channels, stride: 1, activation: Activation::Leaky, skip: true, ..layer };
+        }
+        (takes, squared) = (layer.gives(), layer.activation == Activation::LeakyAndSquare);
+        layers.push(layer);
+    }
+    (Stack::new(input, layers, output), conditions)
+}
+
+fn assert_close(what: &str, stack: &Stack, fused: &[f32], reference: &[f32]) {
+    let norm = |values: &mut dyn Iterator<Item = f32>| values.map(|value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+    let error = norm(&mut fused.iter().zip(reference).map(|(a, b)| a - b)) / norm(&mut reference.iter().copied());
+    assert!(fused.len() == reference.len() && error < 1e-3, "the {what} is off by {error} for {stack:#?}");
+}
+
+#[test]
+fn values_and_gradients_match_burns_own_operations() {
+    let (mut rng, device) = (random::stream("stack test", &[]), Default::default());
+    for _ in 0..200 {
+        let (stack, conditions) = random_stack(&mut rng);
+        let samples = *[1, 3, 9, 37, 70].choose(&mut rng).unwrap();
+        let side = Side {
+            conditions: normals(&mut rng, samples * conditions),
+            noise: normals(&mut rng, samples * stack.noise_count()),
+            turns: normals(&mut rng, if stack.input.channels == 2 { samples } else { 0 }),
+            shift: [0; 2].map(|_| rng.random_range(0..stack.input.size)),
+        };
+        let weights: Tensor<Cpu, 1> =
+            rows::<Cpu>(normals(&mut rng, stack.weight_count()), 1, &device).flatten(0, 1) * 0.1;
+        let input = rows::<Cpu>(normals(&mut rng, samples * stack.input.len()), samples, &device);
+        let upstream = rows::<Cpu>(normals(&mut rng, samples * stack.output_count()), samples, &device);
+        let wanted = *[[true, true], [true, false], [false, true]].choose(&mut rng).unwrap();
+
+        let evaluate = |apply: &dyn Fn(Tensor<Cpu, 1>, Tensor<Cpu, 2>) -> Tensor<Cpu, 2>| {
+            let (weights, input) = (
+                weights.clone().detach().set_require_grad(wanted[0]),
+                input.clone().detach().set_require_grad(wanted[1]),
+            );
+            let output = apply(weights.clone(), input.clone());
+            let gradients = (output.clone() * upstream.clone()).sum().backward();
+            [Some(values(output)), weights.grad(&gradients).map(values), input.grad(&gradients).map(values)]
+        };
+        let fused = evaluate(&|weights, input| Cpu::stack(&stack, weights, input, side.clone()));
+        let reference = evaluate(&|weights, input| reference::stack(&stack, weights, input, &side));
+        assert_eq!(fused.each_ref().map(Option::is_some), [true, wanted[0], wanted[1]]);
+        for (what, (fused, reference)) in
+            ["output", "weight gradient", "input gradient"].into_iter().zip(fused.iter().zip(&reference))
+        {
+            if let Some(fused) = fused {
+                assert_close(what, &stack, fused, reference.as_ref().unwrap());
+            }
+        }
+        let untracked = Flex::stack(&stack, weights.inner(), input.inner(), side);
+        assert_eq!(Some(values(untracked)), fused[0]);
+    }
+}
+
+#[test]
+fn unit_vectors_match_burns_own_operations() {
+    let angles = rows::<Flex>(normals(&mut random::stream("angles", &[]), 3 * 49), 3, &Default::default()) * 3.0;
+    let difference = Flex::unit_vectors(angles.clone()) - reference::unit_vectors(angles);
+    assert!(difference.abs().max().into_scalar() < 1e-6);
+}

@@ -1,0 +1,79 @@
+//! The paper's two signs of a phase transition, read from a GAN's critics.
+
+use anyhow::{Result, bail};
+use burn::tensor::activation::sigmoid;
+use rayon::prelude::*;
+
+use super::backend::on_device;
+use super::network::Networks;
+use super::sampling::batches;
+use super::stack::{StackBackend, values};
+use super::{Architecture, Gan, Model};
+use crate::random;
+use crate::stage::Device;
+use crate::stats::Estimate;
+
+/// The measures at one temperature.
+pub struct Transition {
+    /// How fast the discriminator's belief in a sample falls when it is told a higher temperature.
+    pub fidelity: Estimate,
+    /// How fast the auxiliary network's guess rises with the generator's temperature.
+    pub divergence: Estimate,
+    /// The discriminator's mean belief in generated samples.
+    pub discriminator: Estimate,
+}
+
+/// `proceed` is asked before each batch, and can end the work with an error.
+pub fn measure_transition(
+    model: &Model,
+    temperatures: &[f64],
+    (delta, samples, seed): (f64, usize, u64),
+    device: Device,
+    proceed: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<Vec<Transition>> {
+    let Architecture::Gan(gan) = &model.card.architecture else { bail!("`transition` needs a GAN") };
+    on_device!(device, |B, device| {
+        let networks = model.networks::<B>(&device);
+        let at = |&temperature: &f64| {
+            let mut series = [const { Vec::new() }; 3];
+            for (first, count) in batches(samples, model.card.size) {
+                proceed(count)?;
+                let rng = random::stream("transition", &[seed, random::temperature_word(temperature), first as u64]);
+                let batch = measure_batch(gan, &networks, model.card.size, [temperature, delta], count, &rng);
+                series
+                    .iter_mut()
+                    .zip(batch)
+                    .for_each(|(series, batch)| series.extend(batch.into_iter().map(f64::from)));
+            }
+            let [fidelity, divergence, discriminator] = series.map(|values| Estimate::mean_of(&values));
+            Ok(Transition { fidelity, divergence, discriminator })
+        };
+        temperatures.par_iter().map(at).collect()
+    })
+}
+
+/// Both sides of each difference use the same noise, which keeps its mean and shrinks its error.
+fn measure_batch<B: StackBackend>(
+    gan: &Gan,
+    networks: &Networks<B>,
+    size: usize,
+    [temperature, delta]: [f64; 2],
+    count: usize,
+    rng: &random::Stream,
+) -> [Vec<f32>; 3] {
+    let all_at = |temperature: f64| vec![temperature as f32; count];
+    let generate = |temperature| {
+        let mut rng = rng.clone();
+        (gan.generate(networks, size, &all_at(temperature), &mut rng), rng)
+    };
+    let guess = |temperature| {
+        let (spins, mut rng) = generate(temperature);
+        let [mean, _] = gan.guess_temperature(networks, spins, &mut rng);
+        mean
+    };
+    let (spins, rng) = generate(temperature);
+    let belief = |told| sigmoid(gan.discriminate(networks, spins.clone(), &all_at(told), &mut rng.clone()));
+    let (here, above) = (belief(temperature), temperature + delta);
+    let below = if temperature - delta > 0.0 { temperature - delta } else { temperature };
+    [(here.clone() - belief(above)) / delta, (guess(above) - guess(below)) / (above - below), here].map(values)
+}

@@ -1,0 +1,74 @@
+//! The baseline `c-hg-vae`: a conditional VAE on angles, with a Gaussian per site and an energy term.
+
+use std::f32::consts::TAU;
+
+use burn::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::Dataset;
+use super::backend::TrainingBackend;
+use super::generator::{Generator, conditions, gaussian, gaussian_surprise};
+use super::network::Blueprint;
+use super::stack::{Activation, Extent, Layer, Output, Side, Stack};
+use super::training::Step;
+
+const TRUNK: &str = "encoder.trunk";
+const HEAD: &str = "encoder.head";
+
+/// The parameters of `train` of the same names.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Vae {
+    pub width: usize,
+    pub latent: usize,
+}
+
+impl Vae {
+    pub(super) fn decoder(&self, size: usize) -> Generator {
+        Generator {
+            size,
+            width: self.width,
+            latent: Some(self.latent),
+            periodic: false,
+            vectors: false,
+            gaussian: true,
+        }
+    }
+
+    pub(super) fn blueprints(&self, size: usize) -> Vec<Blueprint> {
+        let layer = |size, outputs| Layer { conditions: 1, ..Layer::convolution(size, outputs) };
+        let halving = |size| Layer { stride: 2, periodic: false, ..layer(size, 2 * self.width) };
+        let layers = [layer(size, self.width), halving(size), halving(size.div_ceil(2))];
+        let trunk = Stack::new(Extent { size, channels: 1 }, layers, Output::Lattice);
+        let to_latent = Layer { conditions: 1, ..Layer::dense(2 * self.latent, Activation::None) };
+        let head = Stack::new(Extent::vector(trunk.output_count()), [to_latent], Output::Lattice);
+        [vec![Blueprint::new(TRUNK, trunk), Blueprint::new(HEAD, head)], self.decoder(size).blueprints()].concat()
+    }
+
+    pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
+        let (size, decoder) = (data.size, self.decoder(data.size));
+        let data = data.upload::<B::InnerBackend>(false, device);
+        Box::new(move |learner, rng| {
+            let (angles, temperatures) = data.batch(batch, rng);
+            let (turns, networks) = (Tensor::<B, 2>::from_inner(angles / TAU), learner.networks(|_| true));
+            let side = Side { conditions: conditions(&temperatures), ..Side::default() };
+            let encoded = networks.get(HEAD).apply(networks.get(TRUNK).apply(turns.clone(), side.clone()), side);
+            let [mean, log_width] = [0, self.latent].map(|first| encoded.clone().narrow(1, first, self.latent));
+            let decoded = decoder.decode(&networks, gaussian(mean.clone(), log_width.clone(), rng), &temperatures);
+
+            let divergence =
+                ((mean.square() + (log_width.clone() * 2.0).exp() - 1.0) * 0.5 - log_width).sum_dim(1).mean();
+            let [mean, log_width] = decoder.split(decoded);
+            let reconstruction = gaussian_surprise(turns.clone(), mean.clone(), log_width.clone()).sum_dim(1).mean();
+            let energy = (energy(turns, size) - energy(gaussian(mean, log_width, rng), size)).square().mean();
+            learner.descend(reconstruction.clone() + divergence.clone() + energy.clone(), &networks);
+            vec![("reconstruction", reconstruction), ("divergence", divergence), ("energy", energy)]
+        })
+    }
+}
+
+/// The energy per site of each configuration, differentiably.
+fn energy<B: Backend>(turns: Tensor<B, 2>, size: usize) -> Tensor<B, 2> {
+    let angles = (turns.clone() * TAU).reshape([turns.dims()[0], size, size]);
+    let bonds = |dimension: usize| (angles.clone() - angles.clone().roll_dim(1, dimension)).cos();
+    -(bonds(1) + bonds(2)).flatten::<2>(1, 2).mean_dim(1)
+}

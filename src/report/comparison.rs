@@ -1,0 +1,143 @@
+//! The comparison table: one builder for `compare`, the results folder and the report.
+
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+
+use crate::stage::{Axes, Summary};
+use crate::stats::Estimate;
+use crate::text;
+
+/// The axis whose jobs are repeats of one another.
+pub const SEED: &str = "seed";
+
+/// One stage at one combination of axes, over all its seeds.
+pub struct Entry {
+    pub stage: String,
+    pub axes: Axes,
+    /// The number of seeds.
+    pub n: usize,
+    pub values: IndexMap<String, Estimate>,
+}
+
+#[derive(Default)]
+pub struct Comparison {
+    pub entries: Vec<Entry>,
+}
+
+pub fn without_seed(axes: &Axes) -> Axes {
+    axes.iter().filter(|(axis, _)| *axis != SEED).map(|(axis, label)| (axis.clone(), label.clone())).collect()
+}
+
+impl Comparison {
+    /// From each job's stage, labels and summary. A job without a summary has no row.
+    pub fn new<'a>(jobs: impl IntoIterator<Item = (&'a str, &'a Axes, &'a Summary)>) -> Self {
+        let mut groups = IndexMap::<_, Vec<&Summary>>::new();
+        for (stage, axes, summary) in jobs.into_iter().filter(|(.., summary)| !summary.is_empty()) {
+            groups.entry((stage, without_seed(axes).into_iter().collect_vec())).or_default().push(summary);
+        }
+        let entry = |((stage, axes), summaries): ((&str, Vec<_>), Vec<&Summary>)| {
+            let mean = |name: &String| {
+                Estimate::mean_of(&summaries.iter().filter_map(|summary| summary.get(name).copied()).collect_vec())
+            };
+            let names = summaries.iter().flat_map(|summary| summary.keys()).unique();
+            let values = names.map(|name| (name.clone(), mean(name))).collect();
+            Entry { stage: stage.to_owned(), axes: axes.into_iter().collect(), n: summaries.len(), values }
+        };
+        Self { entries: groups.into_iter().map(entry).collect() }
+    }
+
+    /// Sorts by an axis or `stage`, rising, or by a column, highest first. A leading `-` reverses that.
+    pub fn sort(&mut self, by: &str) -> Result<(), String> {
+        let name = by.strip_prefix('-').unwrap_or(by);
+        let (axes, columns) = names(&self.entries);
+        let (is_axis, is_column) = (axes.contains(name), columns.contains(name));
+        if !is_axis && !is_column && name != "stage" {
+            return Err(text::suggest(name, columns.into_iter().chain(axes).chain(["stage"])));
+        }
+        self.entries.sort_by(|a, b| {
+            let label = |entry: &Entry| if is_axis { entry.axes.get(name).cloned() } else { Some(entry.stage.clone()) };
+            let value = |entry: &Entry| entry.values.get(name).map(|estimate| estimate.value);
+            let (order, lacking) = match is_column {
+                true => (value(b).partial_cmp(&value(a)), [a, b].map(|entry| value(entry).is_none())),
+                false => (
+                    label(a).zip(label(b)).map(|(a, b)| text::compare_labels(&a, &b)),
+                    [a, b].map(|entry| label(entry).is_none()),
+                ),
+            };
+            let order = order.unwrap_or(std::cmp::Ordering::Equal);
+            lacking[0].cmp(&lacking[1]).then(if name == by { order } else { order.reverse() })
+        });
+        Ok(())
+    }
+
+    /// The entries in groups that have the same columns, so that no table is mostly blank.
+    pub fn blocks(&self) -> Vec<Vec<&Entry>> {
+        let mut blocks = IndexMap::<Vec<&String>, Vec<&Entry>>::new();
+        for entry in &self.entries {
+            blocks.entry(entry.values.keys().collect()).or_default().push(entry);
+        }
+        blocks.into_values().collect()
+    }
+}
+
+/// The axes and the columns that some of the entries have.
+pub fn names<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> (IndexSet<&'a str>, IndexSet<&'a str>) {
+    let (mut axes, mut columns) = (IndexSet::new(), IndexSet::new());
+    for entry in entries {
+        axes.extend(entry.axes.keys().map(String::as_str));
+        columns.extend(entry.values.keys().map(String::as_str));
+    }
+    (axes, columns)
+}
+
+/// A block of the comparison as text: the cells that name a row, then those with its numbers.
+pub struct Grid {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+    /// How many columns name a row.
+    pub naming: usize,
+}
+
+impl Grid {
+    pub fn new(entries: &[&Entry]) -> Self {
+        let (axes, columns) = names(entries.iter().copied());
+        let counted = entries.iter().any(|entry| entry.n > 1);
+        let naming = ["stage"].into_iter().chain(axes.iter().copied()).chain(counted.then_some("n")).collect_vec();
+        let largest = |column: &str| {
+            entries.iter().filter_map(|entry| entry.values.get(column)).fold(0.0, |most, one| one.value.abs().max(most))
+        };
+        let scales = columns.iter().map(|column| largest(column)).collect_vec();
+        let row = |entry: &&Entry| {
+            let labels = axes.iter().map(|axis| entry.axes.get(*axis).cloned().unwrap_or_default());
+            let numbers = columns
+                .iter()
+                .zip(&scales)
+                .map(|(column, &scale)| entry.values.get(*column).map(|one| show(one, scale)).unwrap_or_default());
+            [entry.stage.clone()]
+                .into_iter()
+                .chain(labels)
+                .chain(counted.then(|| entry.n.to_string()))
+                .chain(numbers)
+                .collect()
+        };
+        let header = naming.iter().chain(&columns).map(|name| name.to_string()).collect();
+        Self { header, rows: entries.iter().map(row).collect(), naming: naming.len() }
+    }
+}
+
+/// A mean with its standard error, to the digits that suit a column whose largest value is `scale`.
+pub fn show(estimate: &Estimate, scale: f64) -> String {
+    let number = |value: f64| match scale {
+        0.0 => "0".to_owned(),
+        ..1e-4 | 1e7.. => format!("{value:.2e}"),
+        ..1e-3 => format!("{value:.5}"),
+        ..1.0 => format!("{value:.4}"),
+        ..10.0 => format!("{value:.3}"),
+        _ => format!("{value:.1}"),
+    };
+    if estimate.error.is_nan() {
+        number(estimate.value)
+    } else {
+        format!("{} ± {}", number(estimate.value), number(estimate.error))
+    }
+}

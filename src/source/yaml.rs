@@ -1,0 +1,255 @@
+//! YAML text to a plain tree of bounded size, and the way back from a path of keys to its line.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use crate::text;
+
+/// How deep lists, maps and references may nest.
+pub const DEEPEST: usize = 64;
+/// How large a tree may grow through aliases or references: each value counts one, and text one per 16 bytes.
+pub const LARGEST_TREE: usize = 1_000_000;
+
+const MERGE: &str = "<<";
+
+/// Text that cannot be read as YAML.
+pub struct SyntaxError {
+    pub line: usize,
+    pub cause: String,
+    pub advice: &'static str,
+}
+
+pub fn parse(text: &str) -> Result<Value, SyntaxError> {
+    check_brackets(text)?;
+    let budget = Cell::new(LARGEST_TREE);
+    Tree { budget: &budget, depth: 0 }.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
+        let line = error.location().map_or(1, |location| location.line());
+        explain(error.to_string(), line, text.lines().nth(line - 1).unwrap_or_default())
+    })
+}
+
+fn explain(message: String, line: usize, written: &str) -> SyntaxError {
+    let (cause, advice) = if written.chars().take_while(|letter| letter.is_whitespace()).any(|letter| letter == '\t') {
+        ("the line is indented with a tab".to_owned(), "YAML is indented with spaces; replace the tabs")
+    } else if written.contains("${") && message.contains("flow") {
+        (message, "inside { } and [ ], YAML wants `${name}` quoted: write \"${name}\" or $name")
+    } else if message.contains("duplicate key") {
+        (message, "keep one of the two")
+    } else if message.contains("decimal comma") {
+        (message, "write a decimal point, and no thousands separator")
+    } else if message.contains("limit") {
+        (message, "use params and axes for what repeats")
+    } else {
+        (message, "check the indentation, brackets and quotes on this line and the one before")
+    };
+    SyntaxError { line, cause, advice }
+}
+
+/// Refuses what the parser would take quadratic time over, or would silently read in another sense.
+fn check_brackets(text: &str) -> Result<(), SyntaxError> {
+    let mut depth = 0usize;
+    for (index, line) in text.lines().enumerate() {
+        let fail = |cause: &str, advice| Err(SyntaxError { line: index + 1, cause: cause.to_owned(), advice });
+        let code = line.split('#').next().unwrap_or_default();
+        for letter in line.bytes() {
+            depth = (depth + usize::from(b"[{".contains(&letter))).saturating_sub(usize::from(b"]}".contains(&letter)));
+            if depth > 16 * DEEPEST {
+                return fail("brackets nest deeper than the limit of 64", "flatten the file");
+            }
+        }
+        let lists = code.split('[').skip(1).filter_map(|rest| Some(rest.split_once(']')?.0));
+        if lists.into_iter().any(has_decimal_commas) {
+            let advice = "write decimal points, or put a space after every comma of the list";
+            return fail("this list seems to hold a decimal comma, which YAML reads as two numbers", advice);
+        }
+    }
+    Ok(())
+}
+
+/// Whether a list such as `0,5, 1,5` separates some numbers by a comma and a space, and some by a bare comma.
+fn has_decimal_commas(list: &str) -> bool {
+    let digits = |part: &str| !part.is_empty() && part.bytes().all(|letter| letter.is_ascii_digit());
+    let items: Vec<&str> = list.split(", ").map(str::trim).collect();
+    let split_number = |item: &&str| item.split_once(',').is_some_and(|(whole, rest)| digits(whole) && digits(rest));
+    items.len() > 1
+        && items.iter().any(split_number)
+        && items.iter().all(|item| text::number(&item.replace(',', ".")).is_some())
+}
+
+#[derive(Clone, Copy)]
+struct Tree<'a> {
+    budget: &'a Cell<usize>,
+    depth: usize,
+}
+
+impl Tree<'_> {
+    fn spend<E: de::Error>(self, cost: usize) -> Result<Self, E> {
+        let left = self.budget.get().checked_sub(cost);
+        self.budget
+            .set(left.ok_or_else(|| E::custom(format!("aliases expand past the limit of {LARGEST_TREE} values")))?);
+        if self.depth > DEEPEST {
+            return Err(E::custom(format!("values nest deeper than the limit of {DEEPEST}")));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+
+    fn leaf<E: de::Error>(self, value: impl Into<Value>) -> Result<Value, E> {
+        let value = value.into();
+        self.spend(1 + value.as_str().map_or(0, str::len) / 16).map(|_| value)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Tree<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Tree<'_> {
+    type Value = Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a number, text, list or map, without a tag")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
+        self.leaf(Value::Null)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
+        self.leaf(Value::Null)
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Value, E> {
+        self.leaf(value)
+    }
+
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Value, E> {
+        self.leaf(value)
+    }
+
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Value, E> {
+        self.leaf(value)
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
+        if value.is_finite() { self.leaf(value) } else { Err(E::custom(format!("{value} is not a finite number"))) }
+    }
+
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
+        self.leaf(value)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let inner = self.spend(1)?;
+        std::iter::from_fn(|| access.next_element_seed(inner).transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let inner = self.spend(1)?;
+        let (mut fields, mut merged) = (Map::new(), Vec::new());
+        let mut after_number = false;
+        while let Some(key) =
+            access.next_key_seed(Key(|key: &str| fields.contains_key(key).then(|| format!("duplicate key `{key}`"))))?
+        {
+            inner.spend(key.len() / 16)?;
+            let value = access.next_value_seed(inner)?;
+            if after_number && value.is_null() && key.bytes().all(|letter| letter.is_ascii_digit()) {
+                return Err(de::Error::custom(format!("a decimal comma has split `,{key}` from its number")));
+            }
+            after_number = value.is_number();
+            match value {
+                Value::Array(maps) if key == MERGE => merged.extend(maps),
+                map if key == MERGE => merged.push(map),
+                value => drop(fields.insert(key, value)),
+            }
+        }
+        // Merged maps were read, and so merged, before this one: chains need nothing more.
+        for map in merged {
+            let Value::Object(map) = map else { return Err(de::Error::custom("`<<` takes a map or a list of maps")) };
+            for (key, value) in map {
+                fields.entry(key).or_insert(value);
+            }
+        }
+        Ok(fields.into())
+    }
+}
+
+/// Reads a key as it is written, and fails there, so with its line, if the function objects to it.
+struct Key<F>(F);
+
+impl<'de, F: FnOnce(&str) -> Option<String>> DeserializeSeed<'de> for Key<F> {
+    type Value = String;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<String, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl<F: FnOnce(&str) -> Option<String>> Visitor<'_> for Key<F> {
+    type Value = String;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a name as the key")
+    }
+
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<String, E> {
+        (self.0)(key).map_or_else(|| Ok(key.to_owned()), |objection| Err(E::custom(objection)))
+    }
+}
+
+/// The line of the key at `path`, or of its nearest ancestor that the text holds.
+///
+/// The parser gives positions only in errors, so this parses again and fails on purpose at that key.
+pub fn line_of(text: &str, path: &[String]) -> usize {
+    let line = |length: usize| {
+        let found = Cell::new(false);
+        let error = Seek { path: &path[..length], found: &found }
+            .deserialize(serde_yaml::Deserializer::from_str(text))
+            .err()?;
+        error.location().filter(|_| found.get()).map(|location| location.line())
+    };
+    (1..=path.len()).rev().find_map(line).unwrap_or(1)
+}
+
+#[derive(Clone, Copy)]
+struct Seek<'a> {
+    path: &'a [String],
+    found: &'a Cell<bool>,
+}
+
+impl<'de> DeserializeSeed<'de> for Seek<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Seek<'_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<(), A::Error> {
+        let stop_here = |key: &str| {
+            self.found.set(self.path == [key]);
+            self.found.get().then(String::new)
+        };
+        while let Some(key) = access.next_key_seed(Key(stop_here))? {
+            if key == self.path[0] {
+                access.next_value_seed(Seek { path: &self.path[1..], ..self })?;
+            } else {
+                access.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,270 @@
+//! What a stage kind is: experiments read this, the engine calls it, and stages implement it.
+
+mod device;
+mod job;
+pub(crate) mod parameters;
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use device::{Device, DeviceChoice};
+pub use job::{Artifact, Axes, Input, Interrupted, Job, Order, SUMMARY, Summary, job_name};
+
+/// Parameters by name.
+pub type Params = serde_json::Map<String, Value>;
+
+/// What an input must be.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sort {
+    /// `angles.npy` with `temperatures.npy`.
+    Configurations,
+    /// A trained model.
+    Model,
+    /// At least one CSV file.
+    Table,
+    /// The output of any stage.
+    Any,
+}
+
+impl fmt::Display for Sort {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Configurations => "configurations",
+            Self::Model => "a model",
+            Self::Table => "a table",
+            Self::Any => "anything",
+        })
+    }
+}
+
+/// One named input of a kind.
+#[derive(Clone)]
+pub struct Port {
+    /// Its key under `inputs`.
+    pub name: String,
+    /// What it takes.
+    pub sort: Sort,
+    /// Whether it may be left out.
+    pub optional: bool,
+    /// Whether it takes several jobs at once: a list of stages, or a gathered one.
+    pub many: bool,
+}
+
+impl Port {
+    /// A required input that takes one job.
+    pub fn one(name: &str, sort: Sort) -> Self {
+        Self { name: name.to_owned(), sort, optional: false, many: false }
+    }
+
+    /// A required input that takes any number of jobs.
+    pub fn many(name: &str, sort: Sort) -> Self {
+        Self { many: true, ..Self::one(name, sort) }
+    }
+}
+
+/// Where and how the jobs of a kind run.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Nature {
+    /// In a thread of the running command.
+    #[default]
+    Computation,
+    /// In a process of its own, on a GPU when there is one.
+    Network,
+    /// In a process of its own, on one core unless `resources` gives it more.
+    External,
+    /// Gathers every axis, and is also handed the names and timings of its inputs and the experiment itself.
+    Report,
+}
+
+/// A kind's description of itself.
+#[derive(Clone, Default)]
+pub struct About {
+    /// What `kind:` says in an experiment file.
+    pub name: String,
+    /// Raised whenever the same parameters and inputs would give other output.
+    pub version: u32,
+    /// One sentence for `xyexp kinds`.
+    pub description: String,
+    /// Its inputs.
+    pub inputs: Vec<Port>,
+    /// The files that it writes, in words.
+    pub files: String,
+    /// Where its jobs run.
+    pub nature: Nature,
+}
+
+/// Why a stage cannot run as written.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}; {advice}")]
+pub struct Problem {
+    /// The key at fault, as a dotted path below the stage; empty for the whole stage.
+    pub field: String,
+    /// What is wrong.
+    pub cause: String,
+    /// What to do about it.
+    pub advice: String,
+}
+
+impl Problem {
+    /// A problem with `field`.
+    pub fn new(field: &str, cause: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { field: field.to_owned(), cause: cause.into(), advice: advice.into() }
+    }
+}
+
+/// What is known of a job before it runs.
+#[derive(Default)]
+pub struct Outlook {
+    /// The sorts of input that its output can serve as.
+    pub provides: Vec<Sort>,
+    /// Whatever helps later stages to check themselves early.
+    pub facts: Option<Arc<dyn Any + Send + Sync>>,
+    /// Parameters that have no effect here, and so stay out of the key.
+    pub unused: Vec<&'static str>,
+    /// Files or folders that it reads. Their content is in the key, in place of any parameter of that name.
+    pub outside: BTreeMap<String, PathBuf>,
+    /// Anything else that decides its output, such as library versions.
+    pub fingerprint: Option<String>,
+    /// Roughly how much it will store, where that is much.
+    pub bytes: u64,
+    /// Roughly how many core-seconds it takes. Long jobs start first, and get more of the free cores.
+    pub work: f64,
+}
+
+/// What a stage can see while it is checked.
+pub struct Surroundings<'a> {
+    /// The folder that relative paths start from.
+    pub project: &'a Path,
+    /// The outlooks of the jobs behind each input.
+    pub inputs: BTreeMap<&'a str, Vec<&'a Outlook>>,
+}
+
+impl Surroundings<'_> {
+    /// The facts about the single job behind `input`, if it has any of this type.
+    pub fn facts<T: 'static>(&self, input: &str) -> Option<&T> {
+        self.inputs.get(input)?.first()?.facts.as_ref()?.downcast_ref()
+    }
+}
+
+/// A stage kind written in Rust. The implementing struct holds its parameters, and is the single
+/// source of their defaults (`serde`), ranges (`schemars`), help text (doc comments) and cache key.
+pub trait Stage: Serialize + DeserializeOwned + JsonSchema + 'static {
+    /// Its name, version and inputs.
+    fn about() -> About;
+
+    /// Refuses what cannot work, before any job starts, and fills in defaults that depend on other values.
+    fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem>;
+
+    /// Writes the job's files into [`Job::folder`].
+    fn run(&self, job: &Job) -> anyhow::Result<()>;
+}
+
+/// A stage kind as the engine sees it. Implement [`Stage`] unless the kind is only known at run time.
+pub trait Kind: Send + Sync {
+    /// Its name, version and inputs.
+    fn about(&self) -> &About;
+
+    /// The JSON Schema of its parameters.
+    fn schema(&self) -> &Value;
+
+    /// Turns parameters that conform to the schema into their complete, canonical form.
+    fn check(&self, params: Params, surroundings: &Surroundings) -> Result<(Params, Outlook), Problem>;
+
+    /// Writes the job's files into [`Job::folder`].
+    fn run(&self, job: &Job) -> anyhow::Result<()>;
+}
+
+struct Typed<S> {
+    about: About,
+    schema: std::sync::OnceLock<Value>,
+    stage: PhantomData<fn() -> S>,
+}
+
+impl<S: Stage> Kind for Typed<S> {
+    fn about(&self) -> &About {
+        &self.about
+    }
+
+    fn schema(&self) -> &Value {
+        let settings = || SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+        self.schema.get_or_init(|| settings().into_generator().into_root_schema_for::<S>().to_value())
+    }
+
+    fn check(&self, params: Params, surroundings: &Surroundings) -> Result<(Params, Outlook), Problem> {
+        let mut stage: S = serde_path_to_error::deserialize(Value::Object(params)).map_err(|error| {
+            let field = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
+            let cause = format!("`{}`: {}", error.path(), error.inner());
+            Problem::new(&field, cause, parameters::describe(self.schema(), &field))
+        })?;
+        let outlook = stage.check(surroundings)?;
+        match serde_json::to_value(&stage) {
+            Ok(Value::Object(params)) => Ok((params, outlook)),
+            _ => Ok((Params::new(), outlook)),
+        }
+    }
+
+    fn run(&self, job: &Job) -> anyhow::Result<()> {
+        S::deserialize(&job.order.params)?.run(job)
+    }
+}
+
+/// The kinds that experiments can use.
+#[derive(Clone, Default)]
+pub struct Registry {
+    kinds: IndexMap<String, Arc<dyn Kind>>,
+    broken: BTreeMap<String, String>,
+}
+
+impl Registry {
+    /// Adds the kind `S`.
+    pub fn with<S: Stage>(mut self) -> Self {
+        self.add(Arc::new(Typed::<S> { about: S::about(), schema: Default::default(), stage: PhantomData }));
+        self
+    }
+
+    /// Adds a kind that is only known at run time.
+    pub fn add(&mut self, kind: Arc<dyn Kind>) {
+        self.kinds.insert(kind.about().name.clone(), kind);
+    }
+
+    /// Notes a kind that could not be loaded. Only an experiment that uses it is refused.
+    pub fn add_broken(&mut self, name: String, cause: String) {
+        self.broken.insert(name, cause);
+    }
+
+    /// The kinds that could not be loaded, each with the cause.
+    pub fn broken(&self) -> &BTreeMap<String, String> {
+        &self.broken
+    }
+
+    /// The kind of this name.
+    pub fn get(&self, name: &str) -> Result<&Arc<dyn Kind>, Problem> {
+        if let Some(cause) = self.broken.get(name) {
+            return Err(Problem::new(
+                "kind",
+                format!("the plugin `{name}` cannot be used: {cause}"),
+                "mend its plugin.yaml",
+            ));
+        }
+        let unknown =
+            || Problem::new("kind", format!("unknown kind `{name}`"), crate::text::suggest(name, self.kinds.keys()));
+        self.kinds.get(name).ok_or_else(unknown)
+    }
+
+    /// All kinds, in the order of their registration.
+    pub fn kinds(&self) -> impl Iterator<Item = &Arc<dyn Kind>> {
+        self.kinds.values()
+    }
+}

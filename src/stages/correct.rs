@@ -1,0 +1,178 @@
+//! `correct`: makes samples with a known density exact, by weights or by an independence Metropolis chain.
+
+use anyhow::Result;
+use itertools::Itertools;
+use rand::RngExt;
+use rand::distr::{Distribution, weighted::WeightedIndex};
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::outline::{Origin, Outline};
+use super::survey::{Counter, Weighted, is_too_few};
+use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Row, Table, npy};
+use crate::random::{self, Stream};
+use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::stats::{BLOCKS, Estimate, block_of, effective_count, integrated_time, jackknife, relative_weights};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Method {
+    #[default]
+    Metropolis,
+    Reweight,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Correct {
+    /// `metropolis` gives a chain in which a rejected sample repeats the last; `reweight` gives each a weight.
+    #[serde(default)]
+    method: Method,
+    /// Each temperature's chain draws from this and T.
+    #[serde(default)]
+    seed: u64,
+}
+
+fn lacks_density() -> Problem {
+    let advice = "draw them from `model: autoregressive`, or improve these with `refine`, which needs no density";
+    Problem::new("inputs.samples", "the samples have no density, so they cannot be corrected", advice)
+}
+
+/// The sample at each step of a chain that is offered each in turn. It starts from a weighted draw, to need no burn-in.
+fn chain(weights: &[f64], rng: &mut Stream) -> Result<Vec<usize>> {
+    let mut current = WeightedIndex::new(weights)?.sample(rng);
+    let offer = |offered: usize| {
+        if rng.random::<f64>() * weights[current] < weights[offered] {
+            current = offered;
+        }
+        current
+    };
+    Ok((0..weights.len()).map(offer).collect())
+}
+
+/// Writes the samples that `picks` names. Each is the one of its own number, or repeats the one before.
+fn write_picks(data: &Configurations, index: usize, picks: &[usize], writer: &ConfigurationsWriter) -> Result<()> {
+    let sites = data.size().pow(2);
+    for stretch in data.stretches() {
+        let mut angles = data.read(index, stretch.clone())?;
+        if picks[stretch.start] != stretch.start {
+            angles[..sites].copy_from_slice(&data.read(index, picks[stretch.start]..picks[stretch.start] + 1)?);
+        }
+        for place in (1..stretch.len()).filter(|place| picks[stretch.start + place] != stretch.start + place) {
+            angles.copy_within((place - 1) * sites..place * sites, place * sites);
+        }
+        writer.write(index, stretch.start, &angles)?;
+    }
+    Ok(())
+}
+
+impl Correct {
+    /// The row of `efficiency.csv` at one temperature, and the log weights.
+    fn correct(
+        &self,
+        samples: &Weighted,
+        index: usize,
+        log_density: &[f64],
+        writer: &ConfigurationsWriter,
+        counter: &Counter,
+    ) -> Result<(Row, Vec<f64>)> {
+        let (data, count) = (&samples.data, log_density.len());
+        let (temperature, sites) = (data.temperatures[index], data.size().pow(2) as f64);
+        let energy = samples.survey(index, counter, |_| Ok(()))?.energy;
+        let log_weights = energy
+            .iter()
+            .zip(log_density)
+            .map(|(energy, density)| -energy * sites / temperature - density)
+            .collect_vec();
+        let (weights, log_scale) = relative_weights(&log_weights);
+        let steps =
+            chain(&weights, &mut random::stream("correct", &[self.seed, random::temperature_word(temperature)]))?;
+        write_picks(
+            data,
+            index,
+            &if self.method == Method::Metropolis { steps.clone() } else { (0..count).collect() },
+            writer,
+        )?;
+
+        let mut blocks = [[0.0; 2]; BLOCKS];
+        for (sample, weight) in weights.iter().enumerate() {
+            let block = &mut blocks[block_of(sample, count)];
+            *block = [block[0] + 1.0, block[1] + weight];
+        }
+        let effective = effective_count(&weights);
+        let free_energy = match is_too_few(effective, count) {
+            true => Estimate::UNKNOWN,
+            false => jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites),
+        };
+        let row = Row::default()
+            .count("size", data.size())
+            .number("temperature", temperature)
+            .count("samples", count)
+            .number("ess", effective / count as f64)
+            .number("effective_samples", effective)
+            .number(
+                "acceptance",
+                steps.iter().enumerate().filter(|(step, sample)| step == *sample).count() as f64 / count as f64,
+            )
+            .number("autocorrelation_time", integrated_time(&steps.iter().map(|&sample| energy[sample]).collect_vec()))
+            .with_error("free_energy", free_energy.value, free_energy.error);
+        Ok((row, log_weights))
+    }
+}
+
+impl Stage for Correct {
+    fn about() -> About {
+        About {
+            name: "correct".into(),
+            version: 1,
+            description: "Removes a model's error from samples with a known density, and measures the free energy"
+                .into(),
+            inputs: vec![Port::one("samples", Sort::Configurations)],
+            files: "configurations, efficiency.csv, summary.json; log_weight.npy after `reweight`".into(),
+            ..About::default()
+        }
+    }
+
+    fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
+        let samples: Option<&Outline> = surroundings.facts("samples");
+        if samples.is_some_and(|samples| !samples.has_density) {
+            return Err(lacks_density());
+        }
+        let outline = samples.map(|samples| Outline {
+            has_density: false,
+            is_weighted: self.method == Method::Reweight,
+            ..samples.clone()
+        });
+        let mut outlook = Outline::outlook(outline, 5e-9);
+        outlook.provides.push(Sort::Table);
+        Ok(outlook)
+    }
+
+    fn run(&self, job: &Job) -> Result<()> {
+        let samples = Weighted::open(job.input("samples")?)?;
+        let data = &samples.data;
+        data.refuse_weights("correct")?;
+        let log_density = data.per_sample(LOG_DENSITY)?.ok_or_else(lacks_density)?;
+        let writer = ConfigurationsWriter::create(job.folder(), &data.temperatures, data.samples(), data.size())?;
+        let counter = Counter::new(job, samples.total_samples());
+        let at = |(index, log_density)| self.correct(&samples, index, log_density, &writer, &counter);
+        let (rows, log_weights): (Vec<Row>, Vec<Vec<f64>>) =
+            log_density.par_chunks(data.samples()).enumerate().map(at).collect::<Result<_>>()?;
+        if self.method == Method::Reweight {
+            npy::write(
+                &job.folder().join(LOG_WEIGHT),
+                &[data.temperatures.len(), data.samples()],
+                &log_weights.concat(),
+            )?;
+        }
+        let table = Table::from_iter(rows);
+        table.write(&job.folder().join("efficiency.csv"))?;
+        Origin::pass_on(job.input("samples")?, job.folder())?;
+        let (ess, acceptance) = (table.numbers("ess")?, table.numbers("acceptance")?);
+        job.write_summary(Summary::from([
+            ("ess".to_owned(), Estimate::mean_of(&ess).value),
+            ("least_ess".to_owned(), ess.into_iter().fold(f64::INFINITY, f64::min)),
+            ("acceptance".to_owned(), Estimate::mean_of(&acceptance).value),
+        ]))
+    }
+}

@@ -1,0 +1,84 @@
+//! `sample`: configurations from a trained model.
+
+use std::sync::Mutex;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::outline::{ModelOutline, Origin, Outline};
+use super::survey::Counter;
+use super::temperatures::Temperatures;
+use super::whole;
+use crate::formats::{ConfigurationsWriter, LOG_DENSITY, npy};
+use crate::models::{self, Architecture, Model, Samples};
+use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    /// A number, a range {from, to, count} or a list of these; the model need not have seen them.
+    temperatures: Temperatures,
+    /// Samples at each temperature.
+    #[serde(default = "whole::<500>")]
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    samples: usize,
+    /// Each temperature draws from this and T.
+    #[serde(default)]
+    seed: u64,
+}
+
+impl Stage for Sample {
+    fn about() -> About {
+        About {
+            name: "sample".into(),
+            version: 1,
+            description: "Draws configurations from a trained model".into(),
+            inputs: vec![Port::one("model", Sort::Model)],
+            files: "configurations, origin.json; log_density.npy where the model has a density".into(),
+            nature: Nature::Network,
+        }
+    }
+
+    fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
+        self.temperatures.sort();
+        let outline = surroundings.facts("model").and_then(|model: &ModelOutline| {
+            Some(Outline {
+                size: model.size?,
+                temperatures: self.temperatures.0.clone(),
+                samples: self.samples,
+                trained_on: model.trained_on.clone(),
+                has_density: matches!(model.architecture, Architecture::Autoregressive(_)),
+                ..Outline::default()
+            })
+        });
+        Ok(Outline::outlook(outline, 1.5e-7))
+    }
+
+    fn run(&self, job: &Job) -> Result<()> {
+        let (model, temperatures) = (Model::read(&job.input("model")?.files)?, &self.temperatures.0);
+        let writer = ConfigurationsWriter::create(job.folder(), temperatures, self.samples, model.card.size)?;
+        let total = temperatures.len() * self.samples;
+        let (counter, densities) = (Counter::new(job, total), Mutex::new(Vec::new()));
+        models::draw(
+            &model,
+            temperatures,
+            self.samples,
+            self.seed,
+            job.order.device,
+            &|Samples { temperature, first, angles, log_density }| {
+                writer.write(temperature, first, &angles)?;
+                if !log_density.is_empty() {
+                    let mut all = densities.lock().expect("no code panics while it holds the densities");
+                    all.resize(total, 0.0);
+                    all[temperature * self.samples + first..][..log_density.len()].copy_from_slice(&log_density);
+                }
+                counter.add(angles.len() / model.card.size.pow(2))
+            },
+        )?;
+        let densities = densities.into_inner()?;
+        if !densities.is_empty() {
+            npy::write(&job.folder().join(LOG_DENSITY), &[temperatures.len(), self.samples], &densities)?;
+        }
+        Origin { exclude: model.card.exclude, trained_on: model.card.trained_on }.write(job.folder())
+    }
+}

@@ -1,0 +1,278 @@
+//! `train`: a generative model, from configurations at all temperatures or with an interval left out.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::outline::{ModelOutline, Outline};
+use super::temperatures::{Interval, Temperatures};
+use crate::formats::Configurations;
+use crate::models::{
+    self, Architecture, Autoregressive, AuxiliaryData, Card, Checkpoint, Dataset, Gan, Model, Noise, Schedule,
+    Supervisor, Vae,
+};
+use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum ModelName {
+    #[default]
+    ImplicitGan,
+    CGan,
+    CHgVae,
+    Autoregressive,
+}
+
+/// Where a default depends on the model, the field is an option that [`Train::complete`] fills in.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Train {
+    /// `implicit-gan` and `c-gan` are presets of one GAN; `autoregressive` has a density, so `correct` can make it exact.
+    model: ModelName,
+    /// An open interval [low, high] of temperatures that training never sees, or null.
+    exclude: Option<Interval>,
+    /// Training steps.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    steps: Option<usize>,
+    /// Configurations in a step.
+    #[schemars(range(min = 1, max = 65_536))]
+    batch: Option<usize>,
+    /// Adam's rate, which falls to zero over the second half. A GAN's discriminator takes four times it.
+    #[schemars(range(min = 0))]
+    learning_rate: Option<f64>,
+    /// Channels of the generator or the VAE, or units in each layer of the autoregressive network.
+    #[schemars(range(min = 1, max = 1024))]
+    width: Option<usize>,
+    /// GAN: channels in the first layer of the discriminator and of the auxiliary network.
+    #[schemars(range(min = 1, max = 512))]
+    discriminator_width: Option<usize>,
+    /// GAN: units in the dense layer of the discriminator and of the auxiliary network.
+    #[schemars(range(min = 1, max = 4096))]
+    head_width: Option<usize>,
+    /// GAN: the weight of the penalty on magnetisation along y.
+    #[schemars(range(min = 0))]
+    lambda: Option<f64>,
+    /// GAN: the weight of the auxiliary network's temperature loss in the generator's.
+    #[schemars(range(min = 0))]
+    gamma: Option<f64>,
+    /// GAN: the generator gives a Gaussian for each site, which is then sampled.
+    site_noise: Option<bool>,
+    /// GAN: the networks work on (cos, sin), not on angles.
+    vectors: Option<bool>,
+    /// GAN: convolutions wrap round the torus, and are not padded with zeros.
+    periodic: Option<bool>,
+    /// GAN: each training sample is turned so that its magnetisation points along x.
+    align: Option<bool>,
+    /// GAN: one noise vector of length L, or fresh noise on the lattice at every scale.
+    noise: Option<Noise>,
+    /// GAN: the width, in radians, of a random turn of each sample that the critics see.
+    #[schemars(range(min = 0, max = 100))]
+    jitter: Option<f64>,
+    /// GAN: what the auxiliary network learns temperatures from.
+    auxiliary_data: Option<AuxiliaryData>,
+    /// VAE: the length of the latent vector.
+    #[schemars(range(min = 1, max = 4096))]
+    latent: Option<usize>,
+    /// Training draws from this alone, so an ablation compares like with like.
+    seed: u64,
+}
+
+const GAN_ONLY: [&str; 11] = [
+    "discriminator_width",
+    "head_width",
+    "lambda",
+    "gamma",
+    "site_noise",
+    "vectors",
+    "periodic",
+    "align",
+    "noise",
+    "jitter",
+    "auxiliary_data",
+];
+
+impl Train {
+    /// Fills in the model's defaults.
+    fn complete(&mut self) -> (Architecture, Schedule) {
+        let implicit = self.model == ModelName::ImplicitGan;
+        let (steps, batch, learning_rate, width) = match self.model {
+            ModelName::ImplicitGan | ModelName::CGan => (4000, 64, 5e-4, 16),
+            ModelName::CHgVae => (4000, 64, 2e-3, 16),
+            ModelName::Autoregressive => (12_000, 32, 2e-3, 64),
+        };
+        let width = *self.width.get_or_insert(width);
+        let architecture = match self.model {
+            ModelName::ImplicitGan | ModelName::CGan => Architecture::Gan(Gan {
+                width,
+                discriminator_width: *self.discriminator_width.get_or_insert(16),
+                head_width: *self.head_width.get_or_insert(128),
+                site_noise: *self.site_noise.get_or_insert(!implicit),
+                vectors: *self.vectors.get_or_insert(implicit),
+                periodic: *self.periodic.get_or_insert(implicit),
+                align: *self.align.get_or_insert(implicit),
+                noise: *self.noise.get_or_insert(if implicit { Noise::Lattice } else { Noise::Vector }),
+                jitter: *self.jitter.get_or_insert(if implicit { 0.3 } else { 0.0 }),
+                auxiliary_data: *self.auxiliary_data.get_or_insert(AuxiliaryData::Real),
+                lambda: *self.lambda.get_or_insert(if implicit { 10.0 } else { 0.0 }),
+                gamma: *self.gamma.get_or_insert(0.0),
+            }),
+            ModelName::CHgVae => Architecture::Vae(Vae { width, latent: *self.latent.get_or_insert(32) }),
+            ModelName::Autoregressive => Architecture::Autoregressive(Autoregressive { width }),
+        };
+        let (steps, batch) = (*self.steps.get_or_insert(steps), *self.batch.get_or_insert(batch));
+        (
+            architecture,
+            Schedule { steps, batch, learning_rate: *self.learning_rate.get_or_insert(learning_rate), seed: self.seed },
+        )
+    }
+
+    fn excludes(&self, temperature: f64) -> bool {
+        self.exclude.is_some_and(|interval| interval.contains(temperature))
+    }
+
+    /// The places of the temperatures that it trains at.
+    fn chosen(&self, data: &Outline) -> Result<Vec<usize>, Problem> {
+        if data.is_weighted {
+            return Err(Problem::new(
+                "inputs.data",
+                "`train` cannot use weighted samples",
+                "make them with `method: metropolis`",
+            ));
+        }
+        let chosen = data.temperatures.iter().positions(|&temperature| !self.excludes(temperature)).collect_vec();
+        if chosen.is_empty() {
+            let cause = "`exclude` leaves no temperature of the data to train on";
+            return Err(Problem::new("exclude", cause, "narrow the interval, or add temperatures outside it"));
+        }
+        Ok(chosen)
+    }
+
+    /// What the model will have seen, its parent's data included.
+    fn outline(
+        &self,
+        architecture: Architecture,
+        data: Option<&Outline>,
+        parent: Option<&ModelOutline>,
+    ) -> Result<ModelOutline, Problem> {
+        let (size, mut temperatures, mut trained_on) =
+            (data.map(|data| data.size), Temperatures(Vec::new()), Vec::new());
+        if let Some(data) = data {
+            for index in self.chosen(data)? {
+                temperatures.0.push(data.temperatures[index]);
+                trained_on.extend(data.marks.get(index).cloned());
+            }
+        }
+        if let Some(parent) = parent {
+            let refuse = |cause: String, advice: &str| Err(Problem::new("inputs.start", cause, advice));
+            if let Some((ours, theirs)) = size.zip(parent.size).filter(|(ours, theirs)| ours != theirs) {
+                return refuse(
+                    format!("the start model is for L = {theirs}, but the data have L = {ours}"),
+                    "use one size for both",
+                );
+            }
+            if !architecture.can_start_from(&parent.architecture, size.unwrap_or(8)) {
+                return refuse(
+                    "the start model has other networks".to_owned(),
+                    "give both stages the same `model`, widths and switches",
+                );
+            }
+            if let Some(seen) = parent.temperatures.iter().find(|&&temperature| self.excludes(temperature)) {
+                let cause = format!(
+                    "the start model was trained at T = {seen}, inside `exclude`, so this model would not be limited"
+                );
+                return refuse(cause, "start from a model that left the interval out, or remove `exclude`");
+            }
+            temperatures.0.extend(&parent.temperatures);
+            trained_on.extend(parent.trained_on.iter().cloned());
+        }
+        temperatures.sort();
+        Ok(ModelOutline {
+            architecture,
+            size,
+            temperatures: temperatures.0,
+            trained_on: trained_on.into_iter().unique().collect(),
+        })
+    }
+}
+
+impl Stage for Train {
+    fn about() -> About {
+        About {
+            name: "train".into(),
+            version: 1,
+            description: "Trains a generative model, conditioned on the temperature".into(),
+            inputs: vec![
+                Port::one("data", Sort::Configurations),
+                Port { optional: true, ..Port::one("start", Sort::Model) },
+            ],
+            files: "model.safetensors, model.json, losses.csv".into(),
+            nature: Nature::Network,
+        }
+    }
+
+    fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
+        let (architecture, schedule) = self.complete();
+        let outline = self.outline(architecture, surroundings.facts("data"), surroundings.facts("start"))?;
+        let (unused, sites) = match outline.architecture {
+            Architecture::Gan(_) => (vec!["latent"], outline.size.unwrap_or(16).pow(2)),
+            Architecture::Vae(_) => (GAN_ONLY.to_vec(), outline.size.unwrap_or(16).pow(2) / 2),
+            Architecture::Autoregressive(_) => {
+                ([&GAN_ONLY[..], &["latent"]].concat(), outline.size.unwrap_or(16).pow(2).min(256))
+            }
+        };
+        let work = 6e-7 * (schedule.steps * schedule.batch) as f64 * sites as f64;
+        Ok(Outlook {
+            provides: vec![Sort::Model, Sort::Table],
+            facts: Some(Arc::new(outline)),
+            unused,
+            work,
+            ..Outlook::default()
+        })
+    }
+
+    fn run(&self, job: &Job) -> Result<()> {
+        let (architecture, schedule) = self.clone().complete();
+        let data = Configurations::open(&job.input("data")?.files)?;
+        data.refuse_weights("train")?;
+        let start = job.inputs("start").first().map(|start| Model::read(&start.files)).transpose()?;
+        let parent = start.as_ref().map(|Model { card, .. }| {
+            let Card { architecture, size, temperatures, trained_on, .. } = card.clone();
+            ModelOutline { architecture, size: Some(size), temperatures, trained_on }
+        });
+        let stored = Outline::of(&data)?;
+        let ModelOutline { architecture, temperatures, trained_on, .. } =
+            self.outline(architecture, Some(&stored), parent.as_ref())?;
+        let steps = schedule.steps + start.as_ref().map_or(0, |start| start.card.steps);
+
+        let first = || Checkpoint::first(&architecture, data.size(), self.seed, start.map(|start| start.weights));
+        let from = job.load_checkpoint().unwrap_or_else(first);
+        let dataset = Dataset::read(&data, &self.chosen(&stored)?)?;
+        let supervisor = Watch { job, steps: schedule.steps };
+        let (weights, losses) = models::train(&architecture, dataset, schedule, from, job.order.device, &supervisor)?;
+
+        let (model, exclude) =
+            (crate::text::label(&serde_json::to_value(self.model)?), self.exclude.map(|interval| interval.0));
+        let card = Card { model, size: data.size(), architecture, steps, temperatures, exclude, trained_on };
+        Model { card, weights }.write(job.folder())?;
+        losses.write(&job.folder().join("losses.csv"))
+    }
+}
+
+struct Watch<'a> {
+    job: &'a Job<'a>,
+    steps: usize,
+}
+
+impl Supervisor for Watch<'_> {
+    fn stepped(&self, step: usize) -> bool {
+        self.job.progress(step, self.steps);
+        self.job.checkpoint_due()
+    }
+
+    fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
+        self.job.save_checkpoint(checkpoint)
+    }
+}

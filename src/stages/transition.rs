@@ -1,0 +1,86 @@
+//! `transition`: signs of a phase transition in a GAN's own critics.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::outline::{ModelOutline, Origin};
+use super::survey::Counter;
+use super::temperatures::Temperatures;
+use super::whole;
+use crate::formats::{Row, Table};
+use crate::models::{self, Architecture, Model};
+use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Transition {
+    /// Where to measure: a number, a range {from, to, count} or a list of these.
+    #[serde(default = "default_temperatures")]
+    temperatures: Temperatures,
+    /// The step in temperature of both finite differences.
+    #[serde(default = "default_delta")]
+    #[schemars(range(min = 0.0001, max = 10))]
+    delta: f64,
+    /// Generated samples at each temperature.
+    #[serde(default = "whole::<500>")]
+    #[schemars(range(min = 2, max = 10_000_000))]
+    samples: usize,
+    /// Each temperature draws from this and T.
+    #[serde(default)]
+    seed: u64,
+}
+
+fn default_temperatures() -> Temperatures {
+    Temperatures::range(0.05, 2.05, 32)
+}
+
+fn default_delta() -> f64 {
+    0.0625
+}
+
+impl Stage for Transition {
+    fn about() -> About {
+        About {
+            name: "transition".into(),
+            version: 1,
+            description: "The GAN fidelity and the divergence of the guessed temperature, against T".into(),
+            inputs: vec![Port::one("model", Sort::Model)],
+            files: "transition.csv".into(),
+            nature: Nature::Network,
+        }
+    }
+
+    fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
+        self.temperatures.sort();
+        let model: Option<&ModelOutline> = surroundings.facts("model");
+        if model.is_some_and(|model| !matches!(model.architecture, Architecture::Gan(_))) {
+            let cause = "`transition` reads a GAN's discriminator and auxiliary network, and this model has none";
+            return Err(Problem::new(
+                "inputs.model",
+                cause,
+                "use `implicit-gan` or `c-gan`, or keep the stage to them with `only`",
+            ));
+        }
+        let sites = model.and_then(|model| model.size).unwrap_or(16).pow(2);
+        let work = 5e-7 * (self.temperatures.0.len() * self.samples * sites) as f64;
+        Ok(Outlook { provides: vec![Sort::Table], work, ..Outlook::default() })
+    }
+
+    fn run(&self, job: &Job) -> Result<()> {
+        let (model, temperatures) = (Model::read(&job.input("model")?.files)?, &self.temperatures.0);
+        let counter = Counter::new(job, temperatures.len() * self.samples);
+        let settings = (self.delta, self.samples, self.seed);
+        let measures =
+            models::measure_transition(&model, temperatures, settings, job.order.device, &|count| counter.add(count))?;
+        let rows = temperatures.iter().zip(&measures).map(|(&temperature, at)| {
+            let estimates =
+                [("fidelity", at.fidelity), ("divergence", at.divergence), ("discriminator", at.discriminator)];
+            let start = Row::default().number("temperature", temperature);
+            estimates
+                .into_iter()
+                .fold(start, |row, (name, estimate)| row.with_error(name, estimate.value, estimate.error))
+        });
+        Origin { exclude: model.card.exclude, trained_on: Vec::new() }.write(job.folder())?;
+        Table::from_iter(rows).write(&job.folder().join("transition.csv"))
+    }
+}

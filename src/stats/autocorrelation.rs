@@ -1,0 +1,66 @@
+//! How strongly the values of a series remember their predecessors.
+
+use serde::{Deserialize, Serialize};
+
+/// The autocorrelation as a function of the lag, for `chains` interleaved series.
+///
+/// All chains share one mean, so a chain that is stuck or drifting shows as correlation.
+pub fn autocorrelation(values: &[f64], chains: usize) -> impl Fn(usize) -> f64 + use<> {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    let centred: Vec<f64> = values.iter().map(|value| value - mean).collect();
+    let covariance = move |lag: usize| {
+        let later = &centred[(lag * chains).min(centred.len())..];
+        centred.iter().zip(later).map(|(a, b)| a * b).sum::<f64>() / later.len().max(1) as f64
+    };
+    let variance = covariance(0);
+    move |lag| if variance > 0.0 { covariance(lag) / variance } else { 1.0 }
+}
+
+/// The integrated autocorrelation time, summed over Sokal's window; one half for independent values.
+pub fn integrated_time(values: &[f64]) -> f64 {
+    const LONGEST_WINDOW: usize = 2000;
+    let correlation = autocorrelation(values, 1);
+    let mut time = 0.5;
+    for lag in 1..(values.len() / 2).min(LONGEST_WINDOW) {
+        time += correlation(lag);
+        if lag as f64 >= 6.0 * time {
+            break;
+        }
+    }
+    time.max(0.5)
+}
+
+/// The correlation of each value with its predecessor, without keeping the series.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct LagOne {
+    pairs: f64,
+    sum: f64,
+    squares: f64,
+    products: f64,
+}
+
+impl LagOne {
+    pub fn add(&mut self, previous: f64, next: f64) {
+        self.pairs += 1.0;
+        self.sum += (previous + next) / 2.0;
+        self.squares += (previous * previous + next * next) / 2.0;
+        self.products += previous * next;
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.pairs += other.pairs;
+        self.sum += other.sum;
+        self.squares += other.squares;
+        self.products += other.products;
+    }
+
+    pub fn correlation(&self) -> f64 {
+        let offset = self.sum * self.sum / self.pairs;
+        (self.products - offset) / (self.squares - offset)
+    }
+
+    /// The standard error of [`Self::correlation`] for independent values.
+    pub fn error(&self) -> f64 {
+        self.pairs.sqrt().recip()
+    }
+}

@@ -1,0 +1,106 @@
+//! What is remembered of a finished job, and its form on disk.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::stage::Summary;
+
+/// A blake3 hash: the name of an object, or the key of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Hash(pub blake3::Hash);
+
+impl Hash {
+    /// The hash of a value's JSON.
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(blake3::hash(&serde_json::to_vec(value).expect("maps that are hashed have text keys")))
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl FromStr for Hash {
+    type Err = blake3::HexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<Hash> for String {
+    fn from(hash: Hash) -> Self {
+        hash.to_string()
+    }
+}
+
+impl TryFrom<String> for Hash {
+    type Error = blake3::HexError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// One file of an artifact.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct StoredFile {
+    pub hash: Hash,
+    pub size: u64,
+}
+
+/// How a result came about. None of it is in a key, but for the part that a report shows.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Provenance {
+    pub version: String,
+    pub device: String,
+    pub cpus: usize,
+    pub host: String,
+    pub finished: String,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub key: Hash,
+    /// All that the key was hashed from.
+    pub recipe: Value,
+    pub files: BTreeMap<String, StoredFile>,
+    pub summary: Summary,
+    pub provenance: Provenance,
+}
+
+impl Record {
+    /// The hash of the artifact's content, which is what later keys see of it.
+    pub fn content(&self) -> Hash {
+        Hash::of(&self.files)
+    }
+
+    /// Two lines of JSON: the record, then the hash of that line.
+    pub(super) fn encode(&self) -> serde_json::Result<Vec<u8>> {
+        let line = serde_json::to_string(self)?;
+        Ok(format!("{line}\n\"{}\"\n", blake3::hash(line.as_bytes())).into_bytes())
+    }
+
+    pub(super) fn decode(bytes: &[u8], key: Hash) -> Option<Self> {
+        let (line, checksum) = str::from_utf8(bytes).ok()?.split_once('\n')?;
+        let whole = checksum
+            .trim()
+            .trim_matches('"')
+            .parse()
+            .is_ok_and(|sum: blake3::Hash| sum == blake3::hash(line.trim_end().as_bytes()));
+        let record: Self = serde_json::from_str(line).ok().filter(|_| whole)?;
+        // Names become paths when an artifact is copied out.
+        let inside = |name: &String| {
+            std::path::Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)))
+        };
+        (record.key == key && record.files.keys().all(inside)).then_some(record)
+    }
+}
