@@ -15,7 +15,20 @@ macro_rules! bundle {
 }
 
 /// The files of a new project, built into the binary.
-const BUNDLED: &[(&str, &str)] = bundle!["experiments/quick.yaml",];
+const BUNDLED: &[(&str, &str)] = bundle![
+    "experiments/quick.yaml",
+    "experiments/limited.yaml",
+    "experiments/baselines.yaml",
+    "experiments/ablation.yaml",
+    "experiments/transition.yaml",
+    "experiments/exact.yaml",
+    "experiments/bkt.yaml",
+    "experiments/plugins.yaml",
+    "plugins/correlation/plugin.yaml",
+    "plugins/correlation/correlation.py",
+    "plugins/spin_waves/plugin.yaml",
+    "plugins/spin_waves/spin_waves.py",
+];
 
 /// Start a project with the bundled experiments and the example plugins
 #[derive(clap::Args)]

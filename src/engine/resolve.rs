@@ -18,14 +18,22 @@ pub struct Resolved {
     pub job: usize,
     pub key: Hash,
     pub recipe: Value,
-    /// Each input's results, with what the job is told of them; their files are not yet looked up.
-    inputs: BTreeMap<String, (bool, Vec<(Arc<Record>, Artifact)>)>,
+    /// Whether each input is gathered, and its results.
+    inputs: BTreeMap<String, (bool, Vec<Handed>)>,
+}
+
+/// An earlier result as a job gets it.
+struct Handed {
+    record: Arc<Record>,
+    content: Hash,
+    /// What the job is told of it, still without its files.
+    told: Artifact,
 }
 
 impl Resolved {
     /// The inputs with their files, each checked against its hash.
     pub fn inputs(&self, store: &Store) -> Result<BTreeMap<String, Input>> {
-        let open = |(record, told): &(Arc<Record>, Artifact)| {
+        let open = |Handed { record, told, .. }: &Handed| {
             anyhow::Ok(Artifact { files: store.files(record)?, summary: record.summary.clone(), ..told.clone() })
         };
         let input = |(name, (gathered, results)): (&String, &(bool, Vec<_>))| {
@@ -67,17 +75,17 @@ impl<'a> Resolver<'a> {
         let mut inputs = BTreeMap::new();
         for (name, feed) in &job.inputs {
             let Some(results) = self.handed(index, feed) else { return Ok(None) };
-            let keyed = |(_, content, told): &(Arc<Record>, Hash, Artifact)| match &*told.stage {
+            let keyed = |Handed { content, told, .. }: &Handed| match &*told.stage {
                 "" => json!({"content": content, "axes": told.axes}),
                 stage => {
                     json!({"content": content, "axes": told.axes, "stage": stage, "took": [told.seconds, told.cpus, told.device]})
                 }
             };
             recipe["inputs"][name] =
-                if feed.gathered { results.iter().map(keyed).collect() } else { json!(results[0].1) };
+                if feed.gathered { results.iter().map(keyed).collect() } else { json!(results[0].content) };
             inputs.insert(
                 name.clone(),
-                (feed.gathered, results.into_iter().map(|(record, _, told)| (record, told)).collect()),
+                (feed.gathered, results),
             );
         }
         recipe.sort_all_objects();
@@ -111,7 +119,7 @@ impl<'a> Resolver<'a> {
         Ok(recipe)
     }
 
-    fn handed(&self, job: usize, feed: &Feed) -> Option<Vec<(Arc<Record>, Hash, Artifact)>> {
+    fn handed(&self, job: usize, feed: &Feed) -> Option<Vec<Handed>> {
         let is_report = self.experiment.stage_of(job).kind.about().nature == Nature::Report;
         let own = &self.experiment.jobs[job].axes;
         let mut results = Vec::new();
@@ -126,9 +134,9 @@ impl<'a> Resolver<'a> {
                 let stage = self.experiment.stage_of(parent).name.clone();
                 told = Artifact { stage, seconds: took.seconds, cpus: took.cpus, device: took.device.clone(), ..told };
             }
-            results.push((record, content, told));
+            results.push(Handed { record, content, told });
         }
-        results.sort_by(|a, b| a.2.stage.cmp(&b.2.stage));
+        results.sort_by(|a, b| a.told.stage.cmp(&b.told.stage));
         Some(results)
     }
 }

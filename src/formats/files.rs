@@ -39,7 +39,8 @@ pub fn copy_out(from: &Path, to: &Path) -> Result<()> {
         let mode = Permissions::from_mode(0o666 | (source.metadata()?.permissions().mode() & 0o111));
         let mut copy = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
         std::io::copy(&mut source, copy.as_file_mut())?;
-        Ok(drop(copy.persist(to)?))
+        copy.persist(to)?;
+        Ok(())
     };
     copy().with_context(|| format!("cannot write {}", to.display()))
 }

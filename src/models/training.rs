@@ -20,7 +20,6 @@ pub struct Schedule {
     pub steps: usize,
     pub batch: usize,
     pub learning_rate: f64,
-    pub seed: u64,
 }
 
 /// The terms of one step's loss, by name.

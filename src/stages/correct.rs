@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Origin, Outline};
+use super::outline::{Outline};
 use super::survey::{Counter, Weighted, is_too_few};
-use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Row, Table, npy};
+use crate::formats::{Origin, Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Row, Table, npy};
 use crate::random::{self, Stream};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::{BLOCKS, Estimate, block_of, effective_count, integrated_time, jackknife, relative_weights};
@@ -167,7 +167,7 @@ impl Stage for Correct {
         }
         let table = Table::from_iter(rows);
         table.write(&job.folder().join("efficiency.csv"))?;
-        Origin::pass_on(job.input("samples")?, job.folder())?;
+        Origin::pass_on(&job.input("samples")?.files, job.folder())?;
         let (ess, acceptance) = (table.numbers("ess")?, table.numbers("acceptance")?);
         job.write_summary(Summary::from([
             ("ess".to_owned(), Estimate::mean_of(&ess).value),

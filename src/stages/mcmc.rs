@@ -122,15 +122,14 @@ impl Stage for Mcmc {
             job.save_checkpoint(&shards)?;
         }
 
-        let merged = shards.into_iter().coalesce(|mut first, next| {
-            if first.0 != next.0 {
-                return Err((first, next));
-            }
-            first.1.diagnostics.merge(&next.1.diagnostics);
-            first.1.tally.merge(next.1.tally);
-            Ok(first)
-        });
-        let rows = |(_, Shard { request, tally, diagnostics, .. }): (usize, Shard)| {
+        let by_temperature = shards.into_iter().chunk_by(|(index, _)| *index);
+        let merge = |mut whole: Shard, part: Shard| {
+            whole.diagnostics.merge(&part.diagnostics);
+            whole.tally.merge(part.tally);
+            whole
+        };
+        let merged = by_temperature.into_iter().filter_map(|(_, shards)| shards.map(|(_, shard)| shard).reduce(merge));
+        let rows = |Shard { request, tally, diagnostics, .. }| {
             let measured = observables::row(self.size, request.temperature, &tally.observables(request.temperature));
             (measured, self.diagnostics_row(request.temperature, &diagnostics))
         };

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Origin, Outline, fingerprint};
+use super::outline::{Outline, fingerprint};
 use super::survey::{Counter, Survey, Weighted};
 use super::temperatures::Temperatures;
-use crate::formats::{Row, Table, position_of};
+use crate::formats::{Origin, Row, Table, position_of};
 use crate::random::{self, Stream};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::Bins;
@@ -95,12 +95,9 @@ impl Metrics {
         row = row.number("effective_samples", effective[0]);
         let (mut rng, mut bars) =
             (random::stream("metrics", &[self.seed, random::temperature_word(temperature)]), Vec::new());
-        let series: [(_, _, fn(&Survey) -> &[f64]); 2] = [
-            ("magnetization", MAGNETIZATION_BINS, |survey| &survey.magnetization),
-            ("energy", ENERGY_BINS, |survey| &survey.energy),
-        ];
-        for (name, bins, values) in series {
-            let [ours, theirs] = surveys.each_ref().map(|survey| bins.histogram(values(survey), &survey.weights));
+        let magnetization = surveys.each_ref().map(|survey| MAGNETIZATION_BINS.histogram(&survey.magnetization, &survey.weights));
+        let energy = surveys.each_ref().map(|survey| ENERGY_BINS.histogram(&survey.energy, &survey.weights));
+        for (name, bins, [ours, theirs]) in [("magnetization", MAGNETIZATION_BINS, magnetization), ("energy", ENERGY_BINS, energy)] {
             // Its own stream, so that the ceiling is the same for every model scored against this reference.
             let [ceiling, _] = theirs.resampled_score(&theirs, counts, &mut Stream::from_rng(&mut rng));
             let [_, error] = ours.resampled_score(&theirs, counts, &mut Stream::from_rng(&mut rng));
@@ -182,7 +179,7 @@ impl Stage for Metrics {
 
     fn run(&self, job: &Job) -> Result<()> {
         let (samples, reference) = (Weighted::open(job.input("samples")?)?, Weighted::open(job.input("reference")?)?);
-        let origin = Origin::read(job.input("samples")?)?.unwrap_or_default();
+        let origin = Origin::read(&job.input("samples")?.files)?.unwrap_or_default();
         let outline = Outline { trained_on: origin.trained_on, ..Outline::of(&samples.data)? };
         let places = self.pair(&outline, &Outline::of(&reference.data)?)?;
         let counter = Counter::new(job, samples.total_samples() + places.len() * reference.data.samples());
@@ -200,7 +197,7 @@ impl Stage for Metrics {
         let table = Table::from_iter(rows);
         table.write(&job.folder().join("metrics.csv"))?;
         Table::from_iter(bars.into_iter().flatten()).write(&job.folder().join("histograms.csv"))?;
-        Origin::pass_on(job.input("samples")?, job.folder())?;
+        Origin::pass_on(&job.input("samples")?.files, job.folder())?;
         job.write_summary(self.summary(&table)?)
     }
 }

@@ -5,9 +5,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Origin, Outline};
+use super::outline::{Outline};
 use super::survey::{Counter, Weighted, is_too_few};
-use crate::formats::{Row, Table};
+use crate::formats::{Origin, Row, Table};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::Estimate;
 use crate::xy;
@@ -53,7 +53,7 @@ impl Stage for Observables {
                 "too few effective samples at T = {temperature}, so its row is NaN; draw more or train longer"
             );
         }
-        Origin::pass_on(job.input("samples")?, job.folder())?;
+        Origin::pass_on(&job.input("samples")?.files, job.folder())?;
         Table::from_iter(table).write(&job.folder().join(OBSERVABLES))
     }
 }

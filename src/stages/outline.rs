@@ -1,17 +1,12 @@
 //! What one stage tells the next about its configurations or its model, before either has run and after.
 
-use std::fs;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use crate::formats::Configurations;
 use crate::models::Architecture;
-use crate::stage::{Artifact, Outlook, Sort};
-
-const ORIGIN: &str = "origin.json";
+use crate::stage::{Outlook, Sort};
 
 /// A set of configurations.
 #[derive(Clone, Default)]
@@ -80,26 +75,4 @@ pub struct ModelOutline {
     pub size: Option<usize>,
     pub temperatures: Vec<f64>,
     pub trained_on: Vec<String>,
-}
-
-/// The model behind a set of configurations. It travels with them from stage to stage.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Origin {
-    pub exclude: Option<[f64; 2]>,
-    pub trained_on: Vec<String>,
-}
-
-impl Origin {
-    pub fn read(artifact: &Artifact) -> Result<Option<Self>> {
-        artifact.files.get(ORIGIN).map(|path| Ok(serde_json::from_slice(&fs::read(path)?)?)).transpose()
-    }
-
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        Ok(fs::write(folder.join(ORIGIN), serde_json::to_vec_pretty(self)?)?)
-    }
-
-    /// Copies the origin of `artifact`, if it has one, into `folder`.
-    pub fn pass_on(artifact: &Artifact, folder: &Path) -> Result<()> {
-        Self::read(artifact)?.map_or(Ok(()), |origin| origin.write(folder))
-    }
 }

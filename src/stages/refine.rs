@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Origin, Outline};
+use super::outline::{Outline};
 use super::survey::{Counter, over_stretches};
 use super::whole;
-use crate::formats::{Configurations, ConfigurationsWriter, Row, Table};
+use crate::formats::{Origin, Configurations, ConfigurationsWriter, Row, Table};
 use crate::random;
 use crate::simd::LANES;
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
@@ -150,7 +150,7 @@ impl Stage for Refine {
             .into_par_iter()
             .map(|index| self.refine(&data, index, &writer, &counter))
             .collect::<Result<_>>()?;
-        Origin::pass_on(job.input("samples")?, job.folder())?;
+        Origin::pass_on(&job.input("samples")?.files, job.folder())?;
         Table::from_iter(rows.into_iter().flatten()).write(&job.folder().join("relaxation.csv"))
     }
 }

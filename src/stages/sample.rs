@@ -6,11 +6,11 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{ModelOutline, Origin, Outline};
+use super::outline::{ModelOutline, Outline};
 use super::survey::Counter;
 use super::temperatures::Temperatures;
 use super::whole;
-use crate::formats::{ConfigurationsWriter, LOG_DENSITY, npy};
+use crate::formats::{Origin, ConfigurationsWriter, LOG_DENSITY, npy};
 use crate::models::{self, Architecture, Model, Samples};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
 

@@ -125,7 +125,7 @@ impl Train {
         let (steps, batch) = (*self.steps.get_or_insert(steps), *self.batch.get_or_insert(batch));
         (
             architecture,
-            Schedule { steps, batch, learning_rate: *self.learning_rate.get_or_insert(learning_rate), seed: self.seed },
+            Schedule { steps, batch, learning_rate: *self.learning_rate.get_or_insert(learning_rate) },
         )
     }
 

@@ -4,11 +4,11 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{ModelOutline, Origin};
+use super::outline::{ModelOutline};
 use super::survey::Counter;
 use super::temperatures::Temperatures;
 use super::whole;
-use crate::formats::{Row, Table};
+use crate::formats::{Origin, Row, Table};
 use crate::models::{self, Architecture, Model};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
 

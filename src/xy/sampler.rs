@@ -102,7 +102,7 @@ struct Sampling {
     sweeps: usize,
     previous: Vec<[f64; 2]>,
     /// The angles of each chain that are not yet handed over.
-    kept: [Vec<f32>; LANES],
+    kept: Vec<Vec<f32>>,
 }
 
 /// Sixteen chains that fill one stretch of a request's samples, one chain after the other.
@@ -187,7 +187,7 @@ impl Shard {
         self.tally = Tally::new(self.request.size, self.request.samples);
         self.diagnostics =
             Diagnostics { chains: LANES, burn_in: self.diagnostics.burn_in, thin, ..Diagnostics::default() };
-        Phase::Sampling(Sampling::default())
+        Phase::Sampling(Sampling { kept: vec![Vec::new(); LANES], ..Sampling::default() })
     }
 
     /// The fewest steps that measure the correlation well enough to judge it.
@@ -260,7 +260,7 @@ impl Shard {
         &self,
         batch: &Batch,
         numbers: [Option<usize>; LANES],
-        kept: &mut [Vec<f32>; LANES],
+        kept: &mut [Vec<f32>],
         store: impl Fn(usize, &[f32]) -> Result<(), E>,
     ) -> Result<(), E> {
         let sites = self.request.size.pow(2);

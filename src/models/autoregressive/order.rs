@@ -3,7 +3,6 @@
 use itertools::iproduct;
 
 use super::super::knob;
-use crate::simd::{LANES, Lanes};
 
 /// The deepest level with an embedding of its own; coarser ones share it.
 const LEVELS: usize = 6;
@@ -42,7 +41,7 @@ fn offsets() -> Vec<(i32, i32)> {
 
 /// The number of values that the network sees for a site.
 pub fn feature_count() -> usize {
-    2 * offsets().len() + EMBEDDING + 3
+    2 * offsets().len() + EMBEDDING + 2
 }
 
 /// Every site with its rule, in the order of drawing.
@@ -63,8 +62,10 @@ pub fn order(size: usize) -> Vec<(usize, Rule)> {
                 iproduct!(0..count, 0..count).filter(|(row, column)| row % 2 + column % 2 == odd_coordinates)
             {
                 let at = |&(down, right): &(i32, i32)| line(row + down) * size + line(column + right);
-                let known: Vec<_> = offsets.iter().map(at).enumerate().filter(|&(_, site)| drawn[site]).collect();
-                let rule = if level == 0 && known.get(3).is_some_and(|&(place, _)| place == 3) {
+                // With the coarser sites, the centres form a square lattice turned by 45 degrees.
+                let turned = |&(down, right): &(i32, i32)| if centres { (down - right, down + right) } else { (down, right) };
+                let known: Vec<_> = offsets.iter().map(|offset| at(&turned(offset))).enumerate().filter(|&(_, site)| drawn[site]).collect();
+                let rule = if level == 0 && !centres && known.get(3).is_some_and(|&(place, _)| place == 3) {
                     Rule::Exact([0, 1, 2, 3].map(|place| known[place].1))
                 } else {
                     let mut embedding = [0.0; EMBEDDING];
@@ -100,13 +101,12 @@ impl Context {
         let [x, y] = field(spins, &self.nearest);
         let length = (x * x + y * y).sqrt();
         let frame = if length > 1e-6 { [x / length, y / length] } else { spins[self.nearest[0]] };
-        let (neighbours, rest) = features.split_at_mut(features.len() - EMBEDDING - 3);
+        let (neighbours, rest) = features.split_at_mut(features.len() - EMBEDDING - 2);
         for &(place, site) in &self.known {
             neighbours[2 * place..2 * place + 2].copy_from_slice(&seen_from(frame, spins[site]));
         }
         rest[..EMBEDDING].copy_from_slice(&self.embedding);
-        rest[EMBEDDING..].copy_from_slice(&[length / 2.0, temperature - 1.0, 0.0]);
-        let _ = (LANES, Lanes::default());
+        rest[EMBEDDING..].copy_from_slice(&[length / 2.0, temperature - 1.0]);
         frame
     }
 }

@@ -11,7 +11,7 @@ use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
 use super::kernels::{Panels, SLACK};
-use super::packed::{Chunks, Given, PackedLayer, Trace, chunks};
+use super::packed::{Chunks, Given, Learning, PackedLayer, chunks};
 use super::{Output, Side, Stack, TINY};
 use crate::simd::{self, LANES, Lanes};
 
@@ -30,9 +30,10 @@ pub struct Pass {
     tiles: Vec<Tile>,
 }
 
-/// What the backward pass needs of one tile.
+/// What the backward pass needs of one tile. The rest is quicker to compute again than to fetch from memory.
 struct Tile {
-    traces: Vec<Trace>,
+    input: Vec<f32>,
+    convolved: Vec<Vec<Lanes>>,
     /// The output before it was scaled to unit length.
     unscaled: Vec<f32>,
 }
@@ -115,7 +116,7 @@ impl Pass {
             self.turn(tile, input.to_mut(), 1.0);
         }
         let mut lattice = spread(&input, stations[0].0);
-        let mut traces = Vec::new();
+        let mut kept = Vec::new();
         for (index, &(chunks, start)) in stations.iter().enumerate() {
             if self.stack.output == Output::Means {
                 for (lattice, means) in lattice
@@ -126,15 +127,16 @@ impl Pass {
                 }
             }
             if let Some(layer) = self.layers.get(index) {
-                let (next, layer_trace) = layer.forward(&lattice, given);
-                traces.extend(trace.then_some(layer_trace));
-                lattice = next;
+                let padded = layer.padded(&lattice, given);
+                let convolved = layer.convolved(&padded, given);
+                lattice = layer.activated(&padded, &convolved, given);
+                kept.extend(trace.then_some(convolved));
             } else if self.stack.output != Output::Means {
                 gather(&lattice, chunks, output);
             }
         }
         let unit = self.stack.output == Output::UnitVectors;
-        let tile = trace.then(|| Tile { traces, unscaled: if unit { output.to_vec() } else { Vec::new() } });
+        let tile = trace.then(|| Tile { input: input.into_owned(), convolved: kept, unscaled: if unit { output.to_vec() } else { Vec::new() } });
         if unit {
             for [x, y] in output.as_chunks_mut().0 {
                 let scale = (*x * *x + *y * *y + TINY).sqrt().recip();
@@ -159,16 +161,28 @@ impl Pass {
             }
             (gradients, input)
         };
-        let shards: Vec<_> = self.tiles.par_chunks(per_shard).enumerate().map(shard).collect();
-        let (mut of_weights, mut of_input) = (vec![0.0; if wanted.weights { weights.len() } else { 0 }], Vec::new());
-        for (gradients, input) in shards {
-            self.layers
-                .iter()
-                .zip(&gradients)
-                .for_each(|(layer, gradient)| layer.unpack_gradient(gradient, &mut of_weights));
-            of_input.extend(input);
+        let (gradients, of_input): (Vec<_>, Vec<_>) = self.tiles.par_chunks(per_shard).enumerate().map(shard).unzip();
+        let add = |mut totals: Vec<Vec<Lanes>>, parts: Vec<Vec<Lanes>>| {
+            dispatch!(simd::level(), simd => for (total, part) in totals.iter_mut().zip(&parts) {
+                total.iter_mut().zip(part).for_each(|(total, part)| total.add(part.load(simd)));
+            });
+            totals
+        };
+        let mut of_weights = vec![0.0; if wanted.weights { weights.len() } else { 0 }];
+        for (layer, gradient) in self.layers.iter().zip(gradients.into_iter().reduce(add).unwrap_or_default()) {
+            layer.unpack_gradient(&gradient, &mut of_weights);
         }
-        (of_weights, of_input)
+        (of_weights, of_input.concat())
+    }
+
+    /// What each layer's convolution read in the forward pass.
+    fn padded_inputs(&self, tile: usize) -> Vec<Vec<f32>> {
+        let (given, Tile { input, convolved, .. }) = (self.given(tile), &self.tiles[tile]);
+        let mut padded = vec![self.layers[0].padded(&spread(input, &self.layers[0].takes), given)];
+        for (index, layer) in self.layers[1..].iter().enumerate() {
+            padded.push(layer.padded(&self.layers[index].activated(&padded[index], &convolved[index], given), given));
+        }
+        padded
     }
 
     fn backward_tile(
@@ -179,7 +193,8 @@ impl Pass {
         gradients: &mut [Vec<Lanes>],
     ) -> Vec<f32> {
         let (given, stations, count) = (self.given(tile), self.stations(), self.stack.output_count());
-        let Tile { traces, unscaled } = &self.tiles[tile];
+        let Tile { convolved, unscaled, .. } = &self.tiles[tile];
+        let mut padded = if gradients.is_empty() { Vec::new() } else { self.padded_inputs(tile) };
         let mut upstream = Cow::from(&upstream[self.samples_of(tile).start * count..][..given.samples * count]);
         if self.stack.output == Output::UnitVectors {
             for ([dx, dy], [x, y]) in upstream.to_mut().as_chunks_mut().0.iter_mut().zip(unscaled.as_chunks().0) {
@@ -203,9 +218,10 @@ impl Pass {
                 }
             }
             let Some(layer) = index.checked_sub(1) else { break };
-            let gradient = gradients.get_mut(layer).map(Vec::as_mut_slice);
+            let padded = padded.pop();
+            let learning = padded.as_ref().zip(gradients.get_mut(layer)).map(|(padded, gradient)| Learning { padded, gradient });
             lattice =
-                self.layers[layer].backward(&traces[layer], &lattice, given, gradient, transposed[layer].as_ref());
+                self.layers[layer].backward(&convolved[layer], &lattice, given, learning, transposed[layer].as_ref());
             if lattice.is_empty() {
                 return Vec::new();
             }

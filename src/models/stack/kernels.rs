@@ -3,9 +3,9 @@
 //! A convolution reads its padded input in place: the window of a site is a few runs of
 //! consecutive values, so no copy of the windows is ever made.
 
-use fearless_simd::{f32x16, prelude::*};
+use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use crate::simd::{LANES, Lanes};
+use crate::simd::{self, LANES, Lanes};
 
 /// How a site's window lies in memory: `count` runs of `length` values, `step` apart.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +19,7 @@ pub struct Runs {
 pub const SLACK: usize = LANES;
 
 #[inline(always)]
-fn has_wide_registers<S: Simd>() -> bool {
+fn has_wide_registers<S: Simd>(_: S) -> bool {
     S::f32s::LEN == LANES
 }
 
@@ -33,9 +33,8 @@ pub struct Panels {
 
 impl Panels {
     /// `vector(row, column)` gives the matrix, with columns counted in vectors.
-    #[inline(always)]
-    pub fn new<S: Simd>(_: S, rows: usize, vectors: usize, vector: impl Fn(usize, usize) -> Lanes) -> Self {
-        let widths: &[usize] = if has_wide_registers::<S>() { &[3, 2] } else { &[] };
+    pub fn new(rows: usize, vectors: usize, vector: impl Fn(usize, usize) -> Lanes) -> Self {
+        let widths: &[usize] = if dispatch!(simd::level(), simd => has_wide_registers(simd)) { &[3, 2] } else { &[] };
         let width = widths.iter().copied().find(|width| vectors.is_multiple_of(*width)).unwrap_or(1);
         let mut values = Vec::with_capacity(rows * vectors);
         for first in (0..vectors).step_by(width) {
@@ -60,7 +59,7 @@ pub fn product<S: Simd>(
     matrix: &Panels,
     sink: impl FnMut(usize, usize, f32x16<S>),
 ) {
-    match (has_wide_registers::<S>(), matrix.width) {
+    match (has_wide_registers(simd), matrix.width) {
         (false, _) => product_tiles::<S, 6, 1>(simd, values, starts, runs, matrix, sink),
         (true, 3) => product_tiles::<S, 8, 3>(simd, values, starts, runs, matrix, sink),
         (true, 2) => product_tiles::<S, 8, 2>(simd, values, starts, runs, matrix, sink),
@@ -91,10 +90,14 @@ fn product_tiles<S: Simd, const SITES: usize, const WIDTH: usize>(
                         &values[starts[(first + site).min(starts.len() - 1)] + run * runs.step..][..runs.length];
                 }
                 for index in 0..runs.length {
+                    let mut row = [f32x16::splat(simd, 0.0); WIDTH];
+                    for column in 0..WIDTH {
+                        row[column] = rows[index][column].load(simd);
+                    }
                     for site in 0..SITES {
                         let value = f32x16::splat(simd, windows[site][index]);
                         for column in 0..WIDTH {
-                            sums[site][column] = rows[index][column].load(simd).mul_add(value, sums[site][column]);
+                            sums[site][column] = row[column].mul_add(value, sums[site][column]);
                         }
                     }
                 }
@@ -124,7 +127,7 @@ pub fn accumulate_outer<S: Simd>(
     const SITES: usize = 128;
     let vectors = factors.len() / starts.len();
     for (starts, factors) in starts.chunks(SITES).zip(factors.chunks(SITES * vectors)) {
-        if !has_wide_registers::<S>() || runs.length <= 6 {
+        if !has_wide_registers(simd) || runs.length <= 6 {
             outer_tiles::<S, 6, 1>(simd, values, starts, runs, factors, total);
         } else if vectors.is_multiple_of(2) {
             outer_tiles::<S, 8, 2>(simd, values, starts, runs, factors, total);
@@ -137,7 +140,6 @@ pub fn accumulate_outer<S: Simd>(
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant bounds are what keeps the tile in registers")]
 fn outer_tiles<S: Simd, const ROWS: usize, const WIDTH: usize>(
     simd: S,
     values: &[f32],

@@ -28,10 +28,11 @@ pub struct Given<'a> {
     pub noise_count: usize,
 }
 
-/// What the backward pass needs from the forward pass.
-pub struct Trace {
-    padded: Vec<f32>,
-    convolved: Vec<Lanes>,
+/// What a layer's weights get their gradient from, and where it goes.
+pub struct Learning<'a> {
+    pub padded: &'a [f32],
+    /// In the layout of [`PackedLayer::zero_gradient`].
+    pub gradient: &'a mut [Lanes],
 }
 
 pub struct PackedLayer {
@@ -66,7 +67,7 @@ impl PackedLayer {
             Lanes::padded(&weights[start + row * layer.outputs..][outputs[column].clone()])
         };
         let (rows, vectors) = (parameters.kernel.len() / layer.outputs, outputs.len());
-        let kernel = dispatch!(simd::level(), simd => Panels::new(simd, rows, vectors, |row, column| vector(parameters.kernel.start, row, column)));
+        let kernel = Panels::new(rows, vectors, |row, column| vector(parameters.kernel.start, row, column));
         let affine = (0..(1 + 2 * layer.conditions) * vectors)
             .map(|index| vector(parameters.bias.start, index / vectors, index % vectors))
             .collect();
@@ -74,16 +75,15 @@ impl PackedLayer {
         let from = parameters.takes.size;
         let [rows, columns] = shift
             .map(|shift| layer.sources(from, shift).into_iter().zip(layer.sources(layer.size, 0)).collect::<Vec<_>>());
-        let site = |(row, column): (&(Option<usize>, Option<usize>), &(Option<usize>, Option<usize>))| {
-            Some((row.0? * from + column.0?, row.1? * layer.size + column.1?))
-        };
+        let sources = itertools::iproduct!(&rows, &columns)
+            .map(|(row, column)| Some((row.0? * from + column.0?, row.1? * layer.size + column.1?)));
         let (padded, given) = (layer.padded_size(), layer.gives().size);
         let corners: Vec<usize> = itertools::iproduct!(0..tile, 0..given, 0..given)
             .map(|(sample, row, column)| (sample * padded + row * layer.stride) * padded + column * layer.stride)
             .collect();
         Self {
             gives: [outputs, chunks(layer.outputs..layer.gives().channels)].concat(),
-            sources: itertools::iproduct!(&rows, &columns).map(site).collect(),
+            sources: sources.collect(),
             starts: corners.iter().map(|corner| corner * (parameters.takes.channels + layer.noise)).collect(),
             layer: layer.clone(),
             parameters: parameters.clone(),
@@ -132,16 +132,26 @@ impl PackedLayer {
         &given.conditions[sample * self.layer.conditions..][..self.layer.conditions]
     }
 
-    pub fn forward(&self, input: &[Lanes], given: Given) -> (Vec<Lanes>, Trace) {
-        let padded = dispatch!(simd::level(), simd => self.pad(simd, input, given));
+    /// The input and the noise, dense and with their margin.
+    pub fn padded(&self, input: &[Lanes], given: Given) -> Vec<f32> {
+        dispatch!(simd::level(), simd => self.pad(simd, input, given))
+    }
+
+    pub fn convolved(&self, padded: &[f32], given: Given) -> Vec<Lanes> {
         let starts = &self.starts[..given.samples * self.output_sites()];
         let mut convolved = Lanes::zeros(starts.len() * self.vectors);
-        let (sums, vectors) = (&mut convolved[..], self.vectors);
-        dispatch!(simd::level(), simd => kernels::product(simd, &padded, starts, self.window(), &self.kernel, #[inline(always)] |site, column, sum| {
-            sums[site * vectors + column] = sum.into();
-        }));
-        let trace = Trace { padded, convolved };
-        (dispatch!(simd::level(), simd => self.activate(simd, &trace, given)), trace)
+        let (sums, vectors, window) = (&mut convolved[..], self.vectors, self.window());
+        dispatch!(simd::level(), simd => {
+            kernels::product(simd, padded, starts, window, &self.kernel, #[inline(always)] |site, column, sum| {
+                sums[site * vectors + column] = sum.into();
+            });
+        });
+        convolved
+    }
+
+    /// The layer's output.
+    pub fn activated(&self, padded: &[f32], convolved: &[Lanes], given: Given) -> Vec<Lanes> {
+        dispatch!(simd::level(), simd => self.activate(simd, padded, convolved, given))
     }
 
     #[inline(always)]
@@ -170,19 +180,19 @@ impl PackedLayer {
     }
 
     #[inline(always)]
-    fn activate<S: Simd>(&self, simd: S, trace: &Trace, given: Given) -> Vec<Lanes> {
+    fn activate<S: Simd>(&self, simd: S, padded: &[f32], convolved: &[Lanes], given: Given) -> Vec<Lanes> {
         let (sites, width, vectors) = (self.output_sites(), self.gives.len(), self.vectors);
         let (activation, skip, centre) = (self.layer.activation, self.layer.skip, self.centre() * self.channels());
         let mut output = Lanes::zeros(given.samples * sites * width);
         for (sample, output) in output.chunks_exact_mut(sites * width).enumerate() {
-            let convolved = &trace.convolved[sample * sites * vectors..][..sites * vectors];
+            let convolved = &convolved[sample * sites * vectors..][..sites * vectors];
             for column in 0..vectors {
                 let (factor, offset) = self.modulation(simd, self.conditions(given, sample), column);
                 for (site, &start) in self.starts[sample * sites..][..sites].iter().enumerate() {
                     let linear = convolved[site * vectors + column].load(simd).mul_add(factor, offset);
                     let mut value = if activation == Activation::None { linear } else { linear.max(linear * LEAK) };
                     if skip {
-                        value += f32x16::from_slice(simd, &trace.padded[start + centre + column * LANES..][..LANES]);
+                        value += f32x16::from_slice(simd, &padded[start + centre + column * LANES..][..LANES]);
                     }
                     output[site * width + column] = value.into();
                     if activation == Activation::LeakyAndSquare {
@@ -207,7 +217,7 @@ impl PackedLayer {
                 vectors[place / LANES].0[place % LANES] = weight;
             }
         }
-        dispatch!(simd::level(), simd => Panels::new(simd, outputs, kernel * per_run, |row, column| matrix[row * kernel * per_run + column]))
+        Panels::new(outputs, kernel * per_run, |row, column| matrix[row * kernel * per_run + column])
     }
 
     /// Room for the gradient of this layer's weights: its kernel's rows, then its affine rows.
@@ -215,29 +225,30 @@ impl PackedLayer {
         Lanes::zeros((self.parameters.shift.end - self.parameters.kernel.start) / self.layer.outputs * self.vectors)
     }
 
-    /// Adds a gradient in the layout of [`Self::zero_gradient`] to the stack's flat one.
+    /// Puts a gradient in the layout of [`Self::zero_gradient`] into the stack's flat one.
     pub fn unpack_gradient(&self, packed: &[Lanes], flat: &mut [f32]) {
         let rows = flat[self.parameters.kernel.start..self.parameters.shift.end].chunks_exact_mut(self.layer.outputs);
         for (row, vectors) in rows.zip(packed.chunks_exact(self.vectors)) {
-            row.iter_mut().zip(Lanes::flat(vectors)).for_each(|(total, part)| *total += part);
+            row.copy_from_slice(&Lanes::flat(vectors)[..row.len()]);
         }
     }
 
-    /// Adds to `gradient` if there is one, and returns the input's gradient if `transposed` is given.
+    /// Adds to the weights' gradient if the layer learns, and returns the input's gradient if `transposed` is given.
     pub fn backward(
         &self,
-        trace: &Trace,
+        convolved: &[Lanes],
         upstream: &[Lanes],
         given: Given,
-        gradient: Option<&mut [Lanes]>,
+        learning: Option<Learning>,
         transposed: Option<&Panels>,
     ) -> Vec<Lanes> {
-        let (kernel, affine) =
-            gradient.map(|gradient| gradient.split_at_mut(gradient.len() - self.affine.len())).unzip();
-        let local = dispatch!(simd::level(), simd => self.through_activation(simd, trace, upstream, given, affine));
+        let (padded, gradient) = learning.map(|learning| (learning.padded, learning.gradient)).unzip();
+        let (kernel, affine) = gradient.map(|gradient| gradient.split_at_mut(gradient.len() - self.affine.len())).unzip();
+        let local = dispatch!(simd::level(), simd => self.through_activation(simd, convolved, upstream, given, affine));
         let sites = given.samples * self.output_sites();
-        if let Some(kernel) = kernel {
-            dispatch!(simd::level(), simd => kernels::accumulate_outer(simd, &trace.padded, &self.starts[..sites], self.window(), &local, kernel));
+        if let Some((padded, kernel)) = padded.zip(kernel) {
+            let (starts, window) = (&self.starts[..sites], self.window());
+            dispatch!(simd::level(), simd => kernels::accumulate_outer(simd, padded, starts, window, &local, kernel));
         }
         let Some(transposed) = transposed else { return Vec::new() };
 
@@ -251,9 +262,12 @@ impl PackedLayer {
         let row = Runs { count: 1, length: self.layer.outputs, step: 0 };
         let mut padded = Lanes::zeros((given.samples * self.sources.len() * inputs).div_ceil(LANES) + 1);
         let (values, corners) = (Lanes::flat_mut(&mut padded), &self.corners[..sites]);
-        dispatch!(simd::level(), simd => kernels::product(simd, Lanes::flat(&local), &rows, row, transposed, #[inline(always)] |site, column, sum| {
-            add_at(values, corners[site] * inputs + offsets[column], sum);
-        }));
+        let local = Lanes::flat(&local);
+        dispatch!(simd::level(), simd => {
+            kernels::product(simd, local, &rows, row, transposed, #[inline(always)] |site, column, sum| {
+                add_at(values, corners[site] * inputs + offsets[column], sum);
+            });
+        });
         dispatch!(simd::level(), simd => self.unpad(simd, values, upstream, given.samples))
     }
 
@@ -262,16 +276,16 @@ impl PackedLayer {
     fn through_activation<S: Simd>(
         &self,
         simd: S,
-        trace: &Trace,
+        convolved: &[Lanes],
         upstream: &[Lanes],
         given: Given,
         mut affine: Option<&mut [Lanes]>,
     ) -> Vec<Lanes> {
         let (sites, width, vectors, activation) =
             (self.output_sites(), self.gives.len(), self.vectors, self.layer.activation);
-        let mut local = Lanes::zeros(trace.convolved.len());
+        let mut local = Lanes::zeros(convolved.len());
         for (sample, local) in local.chunks_exact_mut(sites * vectors).enumerate() {
-            let convolved = &trace.convolved[sample * sites * vectors..][..sites * vectors];
+            let convolved = &convolved[sample * sites * vectors..][..sites * vectors];
             let (upstream, conditions) =
                 (&upstream[sample * sites * width..][..sites * width], self.conditions(given, sample));
             for column in 0..vectors {

@@ -1,0 +1,221 @@
+"""xyexp's ImplicitGAN in PyTorch: the same networks, losses, batch and optimiser.
+
+Prints one JSON object with the seconds of a training step and of one sample.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+LEAK = 0.2
+NOISE = 2
+JITTER = 0.3
+LAMBDA = 10.0
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+class Periodic(nn.Module):
+    """A 3 x 3 convolution on the torus. Padding by `cat` keeps the channels last."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, 3, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = torch.cat([x[:, :, -1:], x, x[:, :, :1]], 2)
+        x = torch.cat([x[:, :, :, -1:], x, x[:, :, :, :1]], 3)
+        return self.conv(channels_last(x))
+
+
+class Block(nn.Module):
+    """A convolution, a scale and shift that are linear in T, and a leaky ReLU."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = Periodic(inputs, outputs)
+        self.gain = nn.Parameter(torch.zeros(1, outputs, 1, 1))
+        self.shift = nn.Parameter(torch.zeros(1, outputs, 1, 1))
+
+    def forward(self, x: Tensor, t: Tensor) -> Tensor:
+        return F.leaky_relu(torch.addcmul(self.shift * t, self.conv(x), 1 + self.gain * t), LEAK)
+
+
+class Generator(nn.Module):
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.sizes = [size]
+        while self.sizes[0] > 4:
+            self.sizes.insert(0, (self.sizes[0] + 1) // 2)
+        self.first = Block(NOISE, width)
+        self.finer = nn.ModuleList(Block(width + NOISE, width) for _ in self.sizes[1:])
+        self.extra = Block(width, width)
+        self.last = Periodic(width + NOISE, 2)
+
+    def forward(self, temperature: Tensor) -> Tensor:
+        t = temperature.view(-1, 1, 1, 1)
+        noises = [
+            torch.randn(len(t), side, side, NOISE, device=t.device).permute(0, 3, 1, 2) * t.sqrt()
+            for side in self.sizes
+        ]
+        h = self.first(noises[0], t - 1)
+        for block, side, noise in zip(self.finer, self.sizes[1:], noises[1:], strict=True):
+            h = F.interpolate(h, size=side)
+            h = h + block(torch.cat([h, noise], 1), t - 1)
+        h = h + self.extra(h, t - 1)
+        out = self.last(torch.cat([h, noises[-1]], 1))
+        return out * (out.square().sum(1, keepdim=True) + 1e-12).rsqrt()
+
+
+class Critic(nn.Module):
+    """The discriminator, which is told T, or the auxiliary network, which is not."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.first = Periodic(2, width)
+        self.second = Periodic(2 * width, 2 * width, 2)
+        self.third = Periodic(2 * width, 2 * width, 2)
+        self.hidden = nn.Linear(2 + 6 * width, 128)
+        self.gain = nn.Parameter(torch.zeros(128))
+        self.shift = nn.Parameter(torch.zeros(128))
+        self.last = nn.Linear(128, outputs)
+
+    def forward(self, spins: Tensor, temperature: Tensor | None) -> Tensor:
+        turn = JITTER * torch.randn(len(spins), 1, 1, 1, device=spins.device)
+        x, y = spins[:, :1], spins[:, 1:]
+        spins = torch.cat([x * turn.cos() - y * turn.sin(), x * turn.sin() + y * turn.cos()], 1)
+        linear = self.first(spins)
+        first = torch.cat([F.leaky_relu(linear, LEAK), linear.square()], 1)
+        second = F.leaky_relu(self.second(first), LEAK)
+        third = F.leaky_relu(self.third(second), LEAK)
+        hidden = self.hidden(torch.cat([one.mean((2, 3)) for one in (spins, first, second, third)], 1))
+        if temperature is not None:
+            t = temperature[:, None] - 1
+            hidden = hidden * (1 + self.gain * t) + self.shift * t
+        return self.last(F.leaky_relu(hidden, LEAK))
+
+
+class Gan:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        device, size = options.device, options.size
+        networks = [Generator(size, options.width), Critic(options.width, 1), Critic(options.width, 2)]
+        for network in networks:
+            network.to(device, memory_format=torch.channels_last)
+        self.weights = [list(network.parameters()) for network in networks]
+        self.average = [weight.detach().clone() for weight in self.weights[0]]
+        self.optimisers = [
+            torch.optim.Adam(weights, rate, (0.0, 0.99), fused=True)
+            for weights, rate in zip(self.weights, (5e-4, 2e-3, 5e-4), strict=True)
+        ]
+        self.generator, self.discriminator, self.auxiliary = networks
+        self.temperatures = 0.05 + 2 * torch.rand(20_000, device=device)
+        self.angles = torch.randn(20_000, size, size, device=device) * self.temperatures.view(-1, 1, 1)
+
+        def prepare(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+            return torch.compile(function, dynamic=False) if options.compile else function
+
+        self.generate = prepare(self.generator)
+        self.critics_loss = prepare(self.loss_of_critics)
+        self.generator_loss = prepare(self.loss_of_generator)
+        self.sample = prepare(self.draw)
+
+    def surprise(self, spins: Tensor, temperature: Tensor) -> Tensor:
+        mean, log_width = self.auxiliary(spins, None).unbind(1)
+        return (0.5 * ((temperature - 1 - mean) * (-log_width).exp()).square() + log_width).mean()
+
+    def loss_of_critics(self, real: Tensor, both: Tensor, temperature: Tensor) -> Tensor:
+        of_real, of_fake = self.discriminator(both, temperature.repeat(2)).chunk(2)
+        return F.softplus(-of_real).mean() + F.softplus(of_fake).mean() + self.surprise(real, temperature)
+
+    def loss_of_generator(self, fake: Tensor, temperature: Tensor) -> Tensor:
+        loss = F.softplus(-self.discriminator(fake, temperature)).mean()
+        loss = loss + LAMBDA * fake[:, 1].mean((1, 2)).square().mean()
+        return loss + self.options.gamma * self.surprise(fake, temperature) if self.options.gamma else loss
+
+    def shifted(self, spins: Tensor) -> Tensor:
+        return spins.roll(torch.randint(self.options.size, (2,)).tolist(), (2, 3))
+
+    def step(self) -> None:
+        chosen = torch.randint(len(self.angles), (self.options.batch,), device=self.options.device)
+        angles, temperature = self.angles[chosen], self.temperatures[chosen]
+        real = torch.stack([angles.cos(), angles.sin()], 3).permute(0, 3, 1, 2)
+        fake = self.generate(temperature)
+        critics = self.weights[1] + self.weights[2]
+        self.critics_loss(real, self.shifted(torch.cat([real, fake.detach()])), temperature).backward()
+        for optimiser in self.optimisers[1:]:
+            optimiser.step()
+            optimiser.zero_grad()
+        for weight in critics:
+            weight.requires_grad_(False)
+        self.generator_loss(self.shifted(fake), temperature).backward()
+        for weight in critics:
+            weight.requires_grad_(True)
+        self.optimisers[0].step()
+        self.optimisers[0].zero_grad()
+        with torch.no_grad():
+            torch._foreach_lerp_(self.average, list(self.weights[0]), 0.005)
+
+    def draw(self, temperature: Tensor) -> Tensor:
+        spins = self.generator(temperature)
+        turn = math.tau * torch.rand(len(spins), 1, 1, device=spins.device)
+        return torch.remainder(torch.atan2(spins[:, 1], spins[:, 0]) + turn, math.tau)
+
+
+def seconds_each(action: Callable[[], Any], budget: float, device: str) -> float:
+    """The best of five rounds, after a warm-up that also compiles."""
+
+    def timed(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            action()
+        if device != "cpu":
+            torch.cuda.synchronize()
+        return (time.perf_counter() - start) / count
+
+    timed(3)
+    count = max(2, int(budget / 5 / timed(3)))
+    return min(timed(count) for _ in range(5))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in [("size", 8), ("width", 16), ("batch", 64), ("gamma", 0.0), ("seconds", 2.0)]:
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1])
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--compile", action="store_true")
+    options = parser.parse_args()
+
+    results = {}
+    for threads in options.threads:
+        torch.set_num_threads(threads)
+        torch.compiler.reset()
+        gan = Gan(options)
+        step = seconds_each(gan.step, options.seconds, options.device)
+        samples = []
+        # PyTorch gets whichever batch suits it best.
+        for sites in (1 << 14, 1 << 17):
+            temperature = torch.ones(max(sites // options.size**2, 1), device=options.device)
+            with torch.inference_mode():
+                draw = lambda: gan.sample(temperature).cpu()  # noqa: B023, E731
+                samples.append(seconds_each(draw, options.seconds / 4, options.device) / len(temperature))
+        matrix = torch.rand(1024, 1024, device=options.device)
+        sgemm = 2 * 1024**3 / seconds_each(lambda: matrix @ matrix, 0.3, options.device)  # noqa: B023
+        results[threads] = {"step": step, "sample": min(samples), "sgemm": sgemm}
+    print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()

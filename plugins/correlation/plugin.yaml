@@ -1,0 +1,4 @@
+description: Spin-spin correlation against distance
+command: [python3, correlation.py]
+inputs: {samples: configurations}
+params: {max_distance: 8}

@@ -1,0 +1,19 @@
+//! The real binary, run in temporary projects. Each module covers one behaviour.
+
+mod caching;
+mod commands;
+mod crashes;
+mod devices;
+mod exact;
+mod import;
+mod manual;
+mod monte_carlo;
+mod pinned;
+mod plugins;
+mod project;
+mod properties;
+mod report;
+mod slurm;
+mod store;
+mod training;
+mod wrong_files;

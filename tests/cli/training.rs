@@ -1,0 +1,103 @@
+//! Training and sampling.
+
+use serde_json::Value;
+
+use crate::project::{Project, STUDY, read_npy};
+
+const DATA: &str = "stages:\n  data: {kind: mcmc, size: 6, temperatures: [0.4, 1, 1.6], samples: 200}\n";
+
+#[test]
+fn every_model_and_switch_gives_the_same_bytes_on_one_core_and_two() {
+    let project = Project::new(
+        "
+sweep:
+  size: [3, 7, 12]
+  setting:
+    implicit: &all {model: implicit-gan, site_noise: null, vectors: null, noise: null, auxiliary_data: both}
+    gaussian-vectors: {<<: *all, site_noise: true, noise: vector, auxiliary_data: generated}
+    angles: {<<: *all, vectors: false}
+    plain: {<<: *all, model: c-gan}
+    vae: {<<: *all, model: c-hg-vae}
+    exact: {<<: *all, model: autoregressive}
+stages:
+  data: {kind: mcmc, size: $size, temperatures: [0.5, 1.5], samples: 40}
+  model:
+    {kind: train, inputs: {data: data}, steps: 6, batch: 70, gamma: 1, lambda: 1, resources: {cpus: 2}, model: $setting.model,
+     site_noise: $setting.site_noise, vectors: $setting.vectors, noise: $setting.noise, auxiliary_data: $setting.auxiliary_data}
+  generated: {kind: sample, inputs: {model: model}, temperatures: [0.7, 1], samples: 1000, resources: {cpus: 2}}
+",
+    );
+    project.run("--jobs 1");
+    project.run("--jobs 2 --cache other");
+    for stage in ["model", "generated"] {
+        assert_eq!(project.bytes(stage), project.bytes(&format!("{stage} --cache other")));
+    }
+    let (shape, angles) = read_npy::<f32>(&project.export("generated").join("size=7,setting=plain/angles.npy"));
+    assert!(shape == [2, 1000, 7, 7] && angles.iter().all(|angle| angle.abs() < 3.1416));
+}
+
+#[test]
+fn the_limited_gan_learns_the_gap_that_it_never_saw() {
+    let project = Project::new(
+        "
+params: {critical: {from: 0.75, to: 1.25, count: 15}}
+stages:
+  data: {kind: mcmc, size: 8, temperatures: {from: 0.05, to: 2.05, count: 32}, samples: 10000}
+  truth: {kind: mcmc, size: 8, temperatures: $critical, samples: 500}
+  model: {kind: train, inputs: {data: data}, exclude: [0.75, 1.25]}
+  generated: {kind: sample, inputs: {model: model}, temperatures: $critical}
+  scores: {kind: metrics, inputs: {samples: generated, reference: truth}}
+  measures: {kind: transition, inputs: {model: model}, temperatures: [0.05, 0.5, 1]}
+",
+    );
+    project.run("");
+    let scores = &project.comparison("")[0];
+    // The paper has 74.6 and 60.7.
+    assert!(scores["overlap_magnetization"].as_f64().unwrap() > 82.0 && scores["overlap_energy"].as_f64().unwrap() > 82.0, "{scores}");
+    let measures = project.table("measures", "transition.csv");
+    // A guess that follows the temperature has a slope near one, and a fooled discriminator answers one half.
+    assert!((0.6..1.5).contains(&measures.numbers("divergence").unwrap()[1]));
+    assert!((0.4..0.6).contains(&measures.numbers("discriminator").unwrap()[1]));
+    let angles = read_npy::<f32>(&project.export("generated").join("angles.npy")).1;
+    let along_x = angles.iter().map(|angle| angle.cos()).sum::<f32>() / angles.len() as f32;
+    assert!(along_x.abs() < 0.03, "samples must point in every direction, but their mean cosine is {along_x}");
+}
+
+#[test]
+fn nothing_from_the_excluded_interval_reaches_the_model() {
+    let project = Project::new(&format!("{DATA}  model: {{kind: train, inputs: {{data: data}}, exclude: [0.4, 1.6], steps: 30}}"));
+    project.run("");
+    let other_gap = "--set data.temperatures=[0.4,0.5,1.3,1.6]";
+    assert_eq!(project.run(other_gap), ["data", "model"]);
+    assert_eq!(project.bytes("model"), project.bytes(&format!("model {other_gap}")));
+}
+
+#[test]
+fn a_model_trained_further_carries_its_parents_temperatures() {
+    let project = Project::new(&format!(
+        "{DATA}  parent: {{kind: train, inputs: {{data: data}}, steps: 20}}
+  more: {{kind: mcmc, size: 6, temperatures: [0.2], samples: 100}}
+  child: {{kind: train, inputs: {{data: more, start: parent}}, steps: 5, learning_rate: 0}}"
+    ));
+    project.run("");
+    let card: Value = serde_json::from_slice(&std::fs::read(project.export("child").join("model.json")).unwrap()).unwrap();
+    assert_eq!((&card["temperatures"], &card["steps"]), (&serde_json::json!([0.2, 0.4, 1.0, 1.6]), &25.into()));
+    let weights = |stage| project.bytes(stage)[std::path::Path::new("model.safetensors")].clone();
+    assert_eq!(weights("parent"), weights("child"));
+    project.xyexp("run e.yaml --set child.exclude=[0.75,1.25]").exits(2).says(&["trained at T = 1", "would not be limited"]);
+    project.xyexp("run e.yaml --set child.width=8").exits(2).says(&["other networks"]);
+}
+
+#[test]
+fn a_loss_that_turns_nan_fails_its_job_and_costs_no_other() {
+    let project = Project::new(STUDY);
+    let broken = "--sweep model.learning_rate=1e30,0.001 --set gamma=0 --set training=full";
+    let run = project.xyexp(&format!("run e.yaml --json --keep-going {broken}")).exits(1).says(&["NaN", "learning_rate", "log: "]);
+    assert_eq!(run.with_status("failed"), ["model[0,full,1e+30]"]);
+    assert_eq!(run.with_status("skipped"), ["generated[0,full,1e+30]", "report", "scores[0,full,1e+30]"]);
+    assert_eq!(run.with_status("ran").len(), 5);
+    let plan = project.xyexp(&format!("plan e.yaml --json {broken}")).exits(0);
+    assert_eq!((plan.with_status("cached").len(), plan.with_status("stale").len()), (5, 4));
+    assert!(project.xyexp(&format!("logs e.yaml model {broken}")).exits(0).out.contains("the loss turned NaN"));
+    assert!(!project.path("results").exists());
+}
