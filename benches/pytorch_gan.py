@@ -17,13 +17,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 LEAK = 0.2
-NOISE = 2
+NOISE = 4
 JITTER = 0.3
 LAMBDA = 10.0
 
 
 def channels_last(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last)
+
+
+def leaky(x: Tensor) -> Tensor:
+    return F.leaky_relu(x, LEAK)
+
+
+def condition(temperature: Tensor) -> Tensor:
+    return (temperature**1.5 - 1) / 1.5
 
 
 class Periodic(nn.Module):
@@ -40,23 +48,23 @@ class Periodic(nn.Module):
 
 
 class Block(nn.Module):
-    """A convolution, a scale and shift that are linear in T, and a leaky ReLU."""
+    """A convolution with a scale and a shift that follow the temperature, if it is told one."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
-        self.conv = Periodic(inputs, outputs)
+        self.conv = Periodic(inputs, outputs, stride)
         self.gain = nn.Parameter(torch.zeros(1, outputs, 1, 1))
         self.shift = nn.Parameter(torch.zeros(1, outputs, 1, 1))
 
-    def forward(self, x: Tensor, t: Tensor) -> Tensor:
-        return F.leaky_relu(torch.addcmul(self.shift * t, self.conv(x), 1 + self.gain * t), LEAK)
+    def forward(self, x: Tensor, t: Tensor | None) -> Tensor:
+        return self.conv(x) if t is None else torch.addcmul(self.shift * t, self.conv(x), 1 + self.gain * t)
 
 
 class Generator(nn.Module):
     def __init__(self, size: int, width: int) -> None:
         super().__init__()
         self.sizes = [size]
-        while self.sizes[0] > 4:
+        while self.sizes[0] > 2:
             self.sizes.insert(0, (self.sizes[0] + 1) // 2)
         self.first = Block(NOISE, width)
         self.finer = nn.ModuleList(Block(width + NOISE, width) for _ in self.sizes[1:])
@@ -69,11 +77,12 @@ class Generator(nn.Module):
             torch.randn(len(t), side, side, NOISE, device=t.device).permute(0, 3, 1, 2) * t.sqrt()
             for side in self.sizes
         ]
-        h = self.first(noises[0], t - 1)
+        t = condition(t)
+        h = leaky(self.first(noises[0], t))
         for block, side, noise in zip(self.finer, self.sizes[1:], noises[1:], strict=True):
             h = F.interpolate(h, size=side)
-            h = h + block(torch.cat([h, noise], 1), t - 1)
-        h = h + self.extra(h, t - 1)
+            h = h + leaky(block(torch.cat([h, noise], 1), t))
+        h = h + leaky(self.extra(h, t))
         out = self.last(torch.cat([h, noises[-1]], 1))
         return out * (out.square().sum(1, keepdim=True) + 1e-12).rsqrt()
 
@@ -83,27 +92,28 @@ class Critic(nn.Module):
 
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
-        self.first = Periodic(2, width)
-        self.second = Periodic(2 * width, 2 * width, 2)
-        self.third = Periodic(2 * width, 2 * width, 2)
-        self.hidden = nn.Linear(2 + 6 * width, 128)
+        self.first = Block(2, width)
+        self.second = Block(2 * width, 2 * width, 2)
+        self.third = Block(2 * width, 2 * width, 2)
+        self.hidden = nn.Linear(3 + 6 * width, 128)
         self.gain = nn.Parameter(torch.zeros(128))
         self.shift = nn.Parameter(torch.zeros(128))
-        self.last = nn.Linear(128, outputs)
+        self.last = nn.Linear(256, outputs)
 
     def forward(self, spins: Tensor, temperature: Tensor | None) -> Tensor:
         turn = JITTER * torch.randn(len(spins), 1, 1, 1, device=spins.device)
         x, y = spins[:, :1], spins[:, 1:]
         spins = torch.cat([x * turn.cos() - y * turn.sin(), x * turn.sin() + y * turn.cos()], 1)
-        linear = self.first(spins)
-        first = torch.cat([F.leaky_relu(linear, LEAK), linear.square()], 1)
-        second = F.leaky_relu(self.second(first), LEAK)
-        third = F.leaky_relu(self.third(second), LEAK)
-        hidden = self.hidden(torch.cat([one.mean((2, 3)) for one in (spins, first, second, third)], 1))
-        if temperature is not None:
-            t = temperature[:, None] - 1
-            hidden = hidden * (1 + self.gain * t) + self.shift * t
-        return self.last(F.leaky_relu(hidden, LEAK))
+        t = None if temperature is None else condition(temperature).view(-1, 1, 1, 1)
+        linear = self.first(spins, t)
+        first = torch.cat([leaky(linear), linear.square()], 1)
+        second = leaky(self.second(first, t))
+        means = [one.mean((2, 3)) for one in (spins, first, second, leaky(self.third(second, t)))]
+        length = (means[0].square().sum(1, keepdim=True) + 1e-6).sqrt()
+        hidden = self.hidden(torch.cat([*means, ((length + 0.01) / (1.01 - length)).log()], 1))
+        if t is not None:
+            hidden = hidden * (1 + self.gain * t.view(-1, 1)) + self.shift * t.view(-1, 1)
+        return self.last(torch.cat([leaky(hidden), hidden.square()], 1))
 
 
 class Gan:
@@ -211,9 +221,7 @@ def main() -> None:
             with torch.inference_mode():
                 draw = lambda: gan.sample(temperature).cpu()  # noqa: B023, E731
                 samples.append(seconds_each(draw, options.seconds / 4, options.device) / len(temperature))
-        matrix = torch.rand(1024, 1024, device=options.device)
-        sgemm = 2 * 1024**3 / seconds_each(lambda: matrix @ matrix, 0.3, options.device)  # noqa: B023
-        results[threads] = {"step": step, "sample": min(samples), "sgemm": sgemm}
+        results[threads] = {"step": step, "sample": min(samples)}
     print(json.dumps(results))
 
 

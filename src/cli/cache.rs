@@ -91,6 +91,7 @@ fn verify(store: &Store) -> Result<()> {
 }
 
 fn collect(store: &Store, dry_run: bool, yes: bool) -> Result<()> {
+    engine::slurm::retire(store, !dry_run);
     let garbage = store.garbage()?;
     if garbage.is_empty() {
         return print("nothing to delete\n");

@@ -13,6 +13,7 @@ mod plan;
 mod results;
 mod run;
 mod schema;
+mod slurm;
 mod target;
 mod worker;
 
@@ -57,6 +58,7 @@ enum Command {
     Export(export::Export),
     Logs(logs::Logs),
     Graph(graph::Graph),
+    Cancel(slurm::Cancel),
     Cache(cache::Cache),
     Init(init::Init),
     Kinds(kinds::Kinds),
@@ -71,6 +73,8 @@ enum Command {
     },
     #[command(name = crate::engine::worker::COMMAND, hide = true)]
     Worker(worker::Worker),
+    #[command(name = crate::engine::slurm::task::COMMAND, hide = true)]
+    SlurmTask(slurm::Task),
 }
 
 /// Runs the command line with these kinds. Workers start the same program, so they have them too.
@@ -97,6 +101,8 @@ fn dispatch(command: Command, kinds: Registry) -> Result<()> {
         Command::Init(command) => command.run(&kinds),
         Command::Kinds(command) => command.run(kinds),
         Command::Worker(command) => command.run(kinds),
+        Command::SlurmTask(command) => command.run(kinds),
+        Command::Cancel(command) => command.run(),
         Command::Devices => devices::list(),
         Command::Schema => print(schema::json(&target::with_local_plugins(kinds))),
         Command::Completions { shell } => {

@@ -26,7 +26,10 @@ pub struct Plan {
 impl Plan {
     pub fn run(self, kinds: Registry) -> Result<()> {
         let (experiment, store) = self.target.open(kinds)?;
-        let outcomes = engine::plan(&experiment, &store, &experiment.select(&self.stages)?)?;
+        let mut outcomes = engine::plan(&experiment, &store, &experiment.select(&self.stages)?)?;
+        if let Err(error) = engine::slurm::mark_queued(&experiment, &store, &mut outcomes) {
+            say(format_args!("note: some stale jobs may be in Slurm's queue, which cannot be read: {error:#}"));
+        }
         let notes = experiment.stages.iter().filter(|stage| !stage.unused.is_empty()).map(|stage| {
             format!(
                 "note: {}: not used by the chosen model, and so not in the key: {}",

@@ -2,27 +2,36 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
 use super::devices::Placement;
-use super::target::Target;
+use super::target::{self, Target};
 use super::{outcomes, print, results, say, stop_flag};
+use crate::engine::slurm::{self, Frozen, Site};
 use crate::engine::{self, Outcome, Settings, Status};
 use crate::experiment::Experiment;
 use crate::report::Format;
+use crate::source::Invalid;
 use crate::stage::{DeviceChoice, Interrupted, Registry};
-use crate::store::{Damaged, Store};
+use crate::store::{Damaged, LiveRun, Store};
 use crate::text;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Executor {
+    Local,
+    Slurm,
+}
 
 /// Run what is stale, print the comparison table, and write the report and tables
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   xyexp run limited.yaml --set size=16
   xyexp run limited.yaml data --jobs 4
-  xyexp run quick.yaml --sweep seed=0,1,2 --set model.steps=2000")]
+  xyexp run quick.yaml --sweep seed=0,1,2 --set model.steps=1000
+  xyexp run limited.yaml --executor slurm --detach")]
 pub struct Run {
     #[command(flatten)]
     target: Target,
@@ -47,71 +56,125 @@ pub struct Run {
     /// Print one JSON object with every job's status, and no table
     #[arg(long)]
     json: bool,
+    /// Run the jobs here, or submit them to a cluster
+    #[arg(long, value_enum, default_value = "local", help_heading = "Clusters")]
+    executor: Executor,
+    /// Submit and exit; a later run adopts the jobs
+    #[arg(long, help_heading = "Clusters")]
+    detach: bool,
+    /// Print the batch scripts, and submit nothing
+    #[arg(long, help_heading = "Clusters")]
+    dry_run: bool,
+    /// The cluster's settings [default: slurm.yaml in the project]
+    #[arg(long, value_name = "FILE", env = "XYEXP_SITE", help_heading = "Clusters")]
+    site: Option<PathBuf>,
 }
+
+/// A run whose arguments have been checked.
+struct Checked<'a> {
+    experiment: &'a Experiment,
+    store: &'a Store,
+    live: LiveRun,
+    stop: &'a AtomicBool,
+    started: Instant,
+}
+
+/// What to open first, if the results folder was written.
+type Published = Result<Option<PathBuf>>;
 
 impl Run {
     pub fn run(self, kinds: Registry) -> Result<()> {
         let started = Instant::now();
-        let experiment = self.target.experiment.load(kinds)?;
-        let jobs = experiment.select(&self.stages)?;
+        if self.executor == Executor::Local && (self.detach || self.dry_run) {
+            bail!(Invalid::new(
+                "--detach and --dry-run need `--executor slurm`",
+                "`xyexp plan` shows what a local run would do"
+            ));
+        }
+        let ((source, project), overrides) = (self.target.experiment.read()?, self.target.experiment.overrides());
+        let experiment = &target::load(&source, project.clone(), &overrides, kinds)?;
+        let jobs = &experiment.select(&self.stages)?;
         let forced = self.force.iter().map(|name| experiment.stage_named(name)).collect::<Result<Vec<_>, _>>()?;
-        let placement = Placement::new(self.device, &experiment, &jobs)?;
-        let store = Store::create(&self.target.cache.folder(&experiment.project))?;
-        engine::refuse_oversized(&experiment, &store, &jobs)?;
+        let forces = &|job: usize| forced.contains(&experiment.jobs[job].stage);
+        for stage in experiment.stages.iter().filter(|stage| stage.jobs.is_empty()) {
+            say(format_args!("note: stage `{}` has no jobs: `only` keeps none of these labels", stage.name));
+        }
+        let cache = self.target.cache.folder(&project);
+        let open = || -> Result<_> {
+            let store = Store::create(&cache)?;
+            engine::refuse_oversized(experiment, &store, jobs)?;
+            Ok((store.start_run(&experiment.file)?, store, stop_flag()?))
+        };
 
-        let stop = stop_flag()?;
+        if self.executor == Executor::Slurm {
+            let site = Site::read(self.site.as_deref(), &project)?;
+            let request = slurm::Request {
+                experiment,
+                frozen: Frozen { source, project, overrides },
+                jobs,
+                forces,
+                device: self.device,
+                site,
+            };
+            if self.dry_run {
+                return print(slurm::preview(&request, &Store::open(&cache)?)?);
+            }
+            slurm::require()?;
+            let (live, store, stop) = open()?;
+            return self.on_cluster(Checked { experiment, store: &store, live, stop: &stop, started }, &request);
+        }
+        let placement = Placement::new(self.device, experiment, jobs)?;
+        let (live, store, stop) = open()?;
+        let cores = self
+            .jobs
+            .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |cores| cores.get().min(4096));
         let settings = Settings {
-            cores: self.jobs.map_or_else(
-                || std::thread::available_parallelism().map_or(1, usize::from),
-                |cores| cores.get().min(4096),
-            ),
+            cores,
             keep_going: self.keep_going,
-            forces: &|job| forced.contains(&experiment.jobs[job].stage),
+            forces,
             computes: &|_| true,
             gpus: &|wanted| placement.gpus(wanted),
             stop: &stop,
         };
-        let live = store.start_run(&experiment.file)?;
-        let mut outcomes = engine::run(&experiment, &store, &live, &jobs, &settings)?;
-        let mut published = self.publish(&experiment, &store, &outcomes);
-        if published.as_ref().is_err_and(|error| error.is::<Damaged>()) {
-            // The damaged file has been evicted, so a second pass computes it again.
-            let again = engine::run(&experiment, &store, &live, &jobs, &Settings { forces: &|_| false, ..settings })?;
-            outcomes = outcomes
-                .into_iter()
-                .zip(again)
-                .map(|(first, second)| if second.status == Status::Cached { first } else { second })
-                .collect();
-            published = self.publish(&experiment, &store, &outcomes);
-        }
-        let registered = store.finish_run(live, engine::usage_after(&experiment, &store, &outcomes).as_ref());
-
-        if self.json {
-            outcomes::print_json(&experiment, &outcomes)?;
-        } else {
-            print(outcomes::comparison(&experiment, &outcomes).render(Format::Table)?)?;
-        }
-        say(format_args!("{} in {}", outcomes::tally(&outcomes), text::duration(started.elapsed().as_secs_f64())));
-        if let Some(unfinished) = outcomes
-            .iter()
-            .filter(|outcome| outcome.record.is_none())
-            .min_by_key(|outcome| outcome.status != Status::Failed)
-        {
-            if stop.load(Ordering::Relaxed) {
-                return Err(Interrupted).context("finished jobs and checkpoints are kept; run again to go on");
-            }
-            bail!(
-                "{} did not finish: {}",
-                experiment.job_name(unfinished.job),
-                unfinished.reason.lines().next().unwrap_or_default()
-            );
-        }
-        published?.inspect(|place| say(format_args!("results: {}", place.display())));
-        registered
+        self.here(Checked { experiment, store: &store, live, stop: &stop, started }, jobs, settings)
     }
 
-    /// Writes the results folder if every job of the run has its result, and returns what to open first.
-    fn publish(&self, experiment: &Experiment, store: &Store, outcomes: &[Outcome]) -> Result<Option<PathBuf>> {
+    fn here(&self, run: Checked, jobs: &[usize], settings: Settings) -> Result<()> {
+        let mut outcomes = engine::run(run.experiment, run.store, &run.live, jobs, &settings)?;
+        let mut published = self.publish(&run, &outcomes);
+        if published.as_ref().is_err_and(|error| error.is::<Damaged>()) {
+            // The damaged file has been evicted, so a second pass computes it again.
+            let again =
+                engine::run(run.experiment, run.store, &run.live, jobs, &Settings { forces: &|_| false, ..settings })?;
+            let latest =
+                |(first, second): (Outcome, Outcome)| if second.status == Status::Cached { first } else { second };
+            outcomes = outcomes.into_iter().zip(again).map(latest).collect();
+            published = self.publish(&run, &outcomes);
+        }
+        self.conclude(run, &outcomes, published)
+    }
+
+    fn on_cluster(&self, run: Checked, request: &slurm::Request) -> Result<()> {
+        let submitted = slurm::submit(request, run.store)?;
+        let count = submitted.outcomes.iter().filter(|outcome| outcome.status == Status::Submitted).count();
+        say(format_args!(
+            "submitted {} jobs to Slurm, and adopted {} that were queued already",
+            count - submitted.adopted,
+            submitted.adopted
+        ));
+        let outcomes =
+            if self.detach { submitted.outcomes } else { slurm::wait(run.experiment, run.store, submitted, run.stop)? };
+        if outcomes.iter().any(|outcome| outcome.status == Status::Submitted) {
+            say(
+                "the jobs stay in the queue: `xyexp plan` shows them, this command without --detach waits for them, and `xyexp cancel` ends them",
+            );
+        }
+        let published = self.publish(&run, &outcomes);
+        self.conclude(run, &outcomes, published)
+    }
+
+    /// Writes the results folder if every job of the run has its result.
+    fn publish(&self, Checked { experiment, store, .. }: &Checked, outcomes: &[Outcome]) -> Published {
         if outcomes.iter().any(|outcome| outcome.record.is_none()) {
             return Ok(None);
         }
@@ -122,5 +185,31 @@ impl Run {
         let everything = (outcomes.len() < experiment.jobs.len())
             .then(|| engine::current(experiment, store, &experiment.select(&[])?));
         results::publish(experiment, store, everything.transpose()?.as_deref().unwrap_or(outcomes), &folder).map(Some)
+    }
+
+    /// Notes what the run used, prints its outcome, and fails if it did not finish.
+    fn conclude(
+        &self,
+        Checked { experiment, store, live, stop, started }: Checked,
+        outcomes: &[Outcome],
+        published: Published,
+    ) -> Result<()> {
+        slurm::retire(store, false);
+        let registered = store.finish_run(live, engine::usage_after(experiment, store, outcomes).as_ref());
+        if self.json {
+            outcomes::print_json(experiment, outcomes)?;
+        } else {
+            print(outcomes::comparison(experiment, outcomes).render(Format::Table)?)?;
+        }
+        say(format_args!("{} in {}", outcomes::tally(outcomes), text::duration(started.elapsed().as_secs_f64())));
+        let unfinished = outcomes.iter().filter(|outcome| outcome.record.is_none() && !self.detach);
+        if let Some(Outcome { job, reason, .. }) = unfinished.min_by_key(|outcome| outcome.status != Status::Failed) {
+            if stop.load(Ordering::Relaxed) {
+                return Err(Interrupted).context("finished jobs and checkpoints are kept; run again to go on");
+            }
+            bail!("{} did not finish: {}", experiment.job_name(*job), reason.lines().next().unwrap_or_default());
+        }
+        published?.inspect(|place| say(format_args!("results: {}", place.display())));
+        registered
     }
 }

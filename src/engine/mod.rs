@@ -12,14 +12,14 @@ pub mod worker;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use plan::{current, plan, refuse_oversized, usage_after};
 pub use schedule::{Settings, run};
 
 use crate::store::{Hash, Record};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ran,

@@ -1,7 +1,6 @@
 //! What a job is handed, and its key: the hash of exactly that.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -49,12 +48,11 @@ pub struct Resolver<'a> {
     store: &'a Store,
     /// Each known result, with the hash of its content.
     results: Vec<Option<(Arc<Record>, Hash)>>,
-    outside: HashMap<&'a Path, BTreeMap<String, Hash>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(experiment: &'a Experiment, store: &'a Store) -> Self {
-        Self { experiment, store, results: vec![None; experiment.jobs.len()], outside: HashMap::new() }
+        Self { experiment, store, results: vec![None; experiment.jobs.len()] }
     }
 
     pub fn settle(&mut self, job: usize, record: Arc<Record>) {
@@ -69,7 +67,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// `None` while an input is still to come.
-    pub fn resolve(&mut self, index: usize) -> Result<Option<Resolved>> {
+    pub fn resolve(&self, index: usize) -> Result<Option<Resolved>> {
         let job = &self.experiment.jobs[index];
         let mut recipe = self.own_recipe(index)?;
         let mut inputs = BTreeMap::new();
@@ -83,17 +81,30 @@ impl<'a> Resolver<'a> {
             };
             recipe["inputs"][name] =
                 if feed.gathered { results.iter().map(keyed).collect() } else { json!(results[0].content) };
-            inputs.insert(
-                name.clone(),
-                (feed.gathered, results),
-            );
+            inputs.insert(name.clone(), (feed.gathered, results));
         }
         recipe.sort_all_objects();
         Ok(Some(Resolved { job: index, key: Hash::of(&recipe), recipe, inputs }))
     }
 
+    /// For each of `jobs`, a hash of its own recipe and those of all before it: an identity that needs no result.
+    pub fn lineages(&self, jobs: &[usize]) -> Result<HashMap<usize, Hash>> {
+        let mut lineages = HashMap::new();
+        for &job in jobs {
+            let mut recipe = self.own_recipe(job)?;
+            for (name, feed) in &self.experiment.jobs[job].inputs {
+                let labels = |parent: usize| feed.gathered.then_some(&self.experiment.jobs[parent].axes);
+                recipe["inputs"][name] =
+                    feed.jobs.iter().map(|&parent| json!([lineages[&parent], labels(parent)])).collect();
+            }
+            recipe.sort_all_objects();
+            lineages.insert(job, Hash::of(&recipe));
+        }
+        Ok(lineages)
+    }
+
     /// The part of a job's recipe that does not wait for its inputs.
-    pub fn own_recipe(&mut self, index: usize) -> Result<Value> {
+    pub fn own_recipe(&self, index: usize) -> Result<Value> {
         let job = &self.experiment.jobs[index];
         let about = self.experiment.stage_of(index).kind.about();
         let mut params = job.params.clone();
@@ -105,10 +116,7 @@ impl<'a> Resolver<'a> {
         let mut recipe = json!({"kind": about.name, "version": about.version});
         recipe["params"] = params;
         for (name, path) in &job.outlook.outside {
-            if !self.outside.contains_key(path.as_path()) {
-                self.outside.insert(path, self.store.hash_outside(path)?);
-            }
-            recipe["outside"][name] = json!(self.outside[path.as_path()]);
+            recipe["outside"][name] = json!(self.store.outside_as_first_seen(path)?);
         }
         if let Some(fingerprint) = &job.outlook.fingerprint {
             recipe["fingerprint"] = json!(Hash::of(fingerprint));

@@ -43,7 +43,7 @@ impl Message {
 }
 
 /// This very program, even if its file has been replaced since it started.
-fn own_program() -> std::io::Result<PathBuf> {
+pub(super) fn own_program() -> std::io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 

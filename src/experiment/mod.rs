@@ -118,15 +118,22 @@ impl Experiment {
 
     /// The jobs of the named stages and all that they need, in order; every job if none is named.
     pub fn select(&self, names: &[String]) -> Result<Vec<usize>, Invalid> {
-        let mut wanted = vec![names.is_empty(); self.jobs.len()];
-        for name in names {
-            wanted[self.stages[self.stage_named(name)?].jobs.clone()].fill(true);
+        if names.is_empty() {
+            return Ok((0..self.jobs.len()).collect());
         }
+        let stages = names.iter().map(|name| self.stage_named(name)).collect::<Result<Vec<_>, _>>()?;
+        Ok(self.with_ancestors(stages.into_iter().flat_map(|stage| self.stages[stage].jobs.clone())))
+    }
+
+    /// These jobs and all that they need, in order.
+    pub fn with_ancestors(&self, jobs: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut wanted = vec![false; self.jobs.len()];
+        jobs.into_iter().for_each(|job| wanted[job] = true);
         for job in (0..wanted.len()).rev() {
             if wanted[job] {
                 self.jobs[job].parents().for_each(|parent| wanted[parent] = true);
             }
         }
-        Ok((0..wanted.len()).filter(|&job| wanted[job]).collect())
+        (0..wanted.len()).filter(|&job| wanted[job]).collect()
     }
 }

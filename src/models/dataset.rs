@@ -4,7 +4,9 @@ use std::f32::consts::TAU;
 
 use anyhow::Result;
 use burn::prelude::*;
+use itertools::Itertools;
 use rand::RngExt;
+use rand::distr::weighted::WeightedIndex;
 use rayon::prelude::*;
 
 use super::stack::{indices, rows};
@@ -19,7 +21,8 @@ const MOST_ANGLES: usize = 1 << 28;
 pub struct Dataset<Angles = Vec<f32>> {
     pub size: usize,
     pub temperatures: Vec<f64>,
-    pub(super) samples: usize,
+    samples: usize,
+    emphasis: WeightedIndex<f64>,
     pub(super) angles: Angles,
 }
 
@@ -41,12 +44,13 @@ impl Dataset {
             }
             anyhow::Ok(())
         })?;
-        Ok(Self {
-            size: data.size(),
-            temperatures: chosen.iter().map(|&index| data.temperatures[index]).collect(),
-            samples,
-            angles,
-        })
+        Ok(Self::new(data.size(), chosen.iter().map(|&index| data.temperatures[index]).collect(), angles))
+    }
+
+    /// From the configurations of each temperature in turn.
+    pub(super) fn new(size: usize, temperatures: Vec<f64>, angles: Vec<f32>) -> Self {
+        let samples = angles.len() / (temperatures.len() * size * size);
+        Self { size, samples, emphasis: emphasis(&temperatures), temperatures, angles }
     }
 
     /// Moves the set to the device, with angles in [-π, π], and measured from each sample's mean direction if `align`.
@@ -64,8 +68,21 @@ impl Dataset {
             angles.iter_mut().for_each(|angle| *angle = wrapped(*angle - origin));
         });
         let angles = rows(self.angles, self.temperatures.len() * self.samples, device);
-        Dataset { size: self.size, temperatures: self.temperatures, samples: self.samples, angles }
+        Dataset { size: self.size, temperatures: self.temperatures, samples: self.samples, emphasis: self.emphasis, angles }
     }
+}
+
+/// Each temperature is drawn in proportion to the stretch of T that it stands for, so the two that border a gap
+/// count for more. The cap keeps a lone far temperature from taking over.
+fn emphasis(temperatures: &[f64]) -> WeightedIndex<f64> {
+    let rising = temperatures.iter().copied().sorted_by(f64::total_cmp).collect_vec();
+    let stretch = |temperature: &f64| {
+        let place = rising.partition_point(|other| other < temperature);
+        rising[(place + 1).min(rising.len() - 1)] - rising[place.saturating_sub(1)] + 1e-9
+    };
+    let stretches = temperatures.iter().map(stretch).collect_vec();
+    let median = stretches.iter().copied().sorted_by(f64::total_cmp).collect_vec()[stretches.len() / 2];
+    WeightedIndex::new(stretches.iter().map(|stretch| stretch.min(6.0 * median))).expect("the stretches are positive")
 }
 
 /// The same direction in [-π, π].
@@ -77,7 +94,7 @@ pub fn wrapped(angle: f32) -> f32 {
 impl<Angles> Dataset<Angles> {
     /// The numbers of `count` random configurations, and their temperatures.
     pub(super) fn pick(&self, count: usize, rng: &mut Stream) -> (Vec<usize>, Vec<f32>) {
-        let one = |_| rng.random_range(0..self.temperatures.len() * self.samples);
+        let one = |_| rng.sample(&self.emphasis) * self.samples + rng.random_range(0..self.samples);
         (0..count).map(one).map(|number| (number, self.temperatures[number / self.samples] as f32)).unzip()
     }
 }

@@ -14,7 +14,7 @@ use super::learner::Learner;
 use super::network::{Blueprint, Networks};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
 use super::training::{Losses, Step};
-use super::{Dataset, knob};
+use super::Dataset;
 use crate::random::Stream;
 use crate::simd::normals;
 
@@ -68,29 +68,21 @@ impl Gan {
     pub(super) fn blueprints(&self, size: usize) -> Vec<Blueprint> {
         let generator = self.generator(size);
         let critic = |[trunk_name, head_name]: Critic, conditions, outputs, pace| {
-            let early = conditions * knob("DCOND", 0.0) as usize;
-            let layer = |size, outputs| Layer {
-                periodic: self.periodic,
-                conditions: early,
-                ..Layer::convolution(size, outputs)
-            };
+            let layer = |size, outputs| Layer { periodic: self.periodic, conditions, ..Layer::convolution(size, outputs) };
             let halving = |size| Layer { stride: 2, ..layer(size, 2 * self.discriminator_width) };
             let first = Layer { activation: Activation::LeakyAndSquare, ..layer(size, self.discriminator_width) };
             let input = Extent { size, channels: generator.channels() };
             let trunk = Stack::new(input, [first, halving(size), halving(size.div_ceil(2))], Output::Means);
-            let hidden = Layer { conditions, ..Layer::dense(self.head_width, Activation::Leaky) };
-            let head = Stack::new(
-                Extent::vector(trunk.output_count()),
-                [hidden, Layer::dense(outputs, Activation::None)],
-                Output::Lattice,
-            );
+            let hidden = Layer { conditions, ..Layer::dense(self.head_width, Activation::LeakyAndSquare) };
+            let pooled = Extent::vector(trunk.output_count() + usize::from(self.vectors));
+            let head = Stack::new(pooled, [hidden, Layer::dense(outputs, Activation::None)], Output::Lattice);
             [(trunk_name, trunk), (head_name, head)].map(|(name, stack)| Blueprint {
                 pace,
                 averaged: false,
                 ..Blueprint::new(name, stack)
             })
         };
-        let critics = [critic(DISCRIMINATOR, 1, 1, knob("DPACE", DISCRIMINATOR_PACE)), critic(AUXILIARY, 0, 2, 1.0)];
+        let critics = [critic(DISCRIMINATOR, 1, 1, DISCRIMINATOR_PACE), critic(AUXILIARY, 0, 2, 1.0)];
         generator.blueprints().into_iter().chain(critics.into_iter().flatten()).collect()
     }
 
@@ -130,7 +122,13 @@ impl Gan {
         if self.periodic {
             side.shift = [0; 2].map(|_| rng.random_range(0..trunk.stack.input.size));
         }
-        head.apply(trunk.apply(spins, side), Side { conditions, ..Side::default() })
+        let mut means = trunk.apply(spins, side);
+        if self.vectors {
+            // The logit of the mean spin's length varies alike at all T. Without it, hot samples spread too little in m.
+            let length = (means.clone().narrow(1, 0, 2).square().sum_dim(1) + 1e-6).sqrt();
+            means = Tensor::cat(vec![means, ((length.clone() + 0.01) / (-length + 1.01)).log()], 1);
+        }
+        head.apply(means, Side { conditions, ..Side::default() })
     }
 
     /// The discriminator's logit that each configuration is real at its temperature.

@@ -6,7 +6,6 @@ use burn::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::knob;
 use super::network::{Blueprint, Networks};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
 use crate::random::Stream;
@@ -14,9 +13,7 @@ use crate::simd::normals;
 
 const SEED: &str = "generator.seed";
 const BODY: &str = "generator.body";
-const NOISE_CHANNELS: usize = 2;
-/// The side of the coarsest lattice is at most this.
-const COARSEST: usize = 4;
+const NOISE_CHANNELS: usize = 4;
 
 /// Where a generator's randomness enters.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,10 +23,10 @@ pub enum Noise {
     Lattice,
 }
 
-/// How a temperature enters every network. It is linear, since anything richer interpolates worse.
+/// How a temperature enters every network: as one number, on which scales and shifts depend linearly.
+/// Anything richer interpolates worse; of the powers tried, 3/2 did best.
 pub fn conditions(temperatures: &[f32]) -> Vec<f32> {
-    let (power, scale) = (knob("TPOW", 1.0) as f32, knob("TSCALE", 1.0) as f32);
-    temperatures.iter().map(|temperature| scale * (temperature.powf(power) - 1.0) / power).collect()
+    temperatures.iter().map(|temperature| (temperature * temperature.sqrt() - 1.0) / 1.5).collect()
 }
 
 pub fn is_generator(name: &str) -> bool {
@@ -55,20 +52,18 @@ impl Generator {
     }
 
     pub fn blueprints(&self) -> Vec<Blueprint> {
-        let coarsest = knob("COARSEST", COARSEST as f64) as usize;
+        // A noise vector enters only at the coarsest lattice, which must have room for it.
+        let coarsest = if self.latent.is_some() { 4 } else { 2 };
         let mut sizes: Vec<usize> =
             std::iter::successors(Some(self.size), |&size| (size > coarsest).then(|| size.div_ceil(2))).collect();
         sizes.reverse();
-        let noise = if self.latent.is_none() { knob("NOISE", NOISE_CHANNELS as f64) as usize } else { 0 };
+        let noise = if self.latent.is_none() { NOISE_CHANNELS } else { 0 };
         let block =
             |size| Layer { periodic: self.periodic, conditions: 1, skip: true, ..Layer::convolution(size, self.width) };
         let input = Extent { size: sizes[0], channels: if self.latent.is_none() { noise } else { self.width } };
         let mut layers = vec![Layer { skip: self.latent.is_some(), ..block(sizes[0]) }];
         let (mut noise_start, mut noise_end) = (0, 0);
         for &size in &sizes[1..] {
-            for _ in 0..knob("EXTRA", 0.0) as usize {
-                layers.push(block(layers[layers.len() - 1].size));
-            }
             (noise_start, noise_end) = (noise_end, noise_end + noise * size * size);
             layers.push(Layer { noise, noise_start, ..block(size) });
         }
@@ -80,7 +75,7 @@ impl Generator {
             noise_start,
             activation: Activation::None,
             skip: false,
-            conditions: knob("LASTC", 0.0) as usize,
+            conditions: 0,
             ..block(self.size)
         });
 
@@ -109,11 +104,10 @@ impl Generator {
             return self.decode(networks, rows(normals(rng, samples * latent), samples, &device), temperatures);
         }
         // Thermal fluctuations grow as the root of the temperature.
-        let power = knob("NPOW", 0.5) as f32;
         let mut thermal = |count: usize| {
             let mut noise = normals(rng, samples * count);
             for (noise, temperature) in noise.chunks_mut(count).zip(temperatures) {
-                let scale = temperature.powf(power);
+                let scale = temperature.sqrt();
                 noise.iter_mut().for_each(|value| *value *= scale);
             }
             noise

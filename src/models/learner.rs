@@ -9,7 +9,7 @@ use super::network::{Blueprint, Network, Networks};
 use super::stack::values;
 
 /// The moving average remembers about this share of the steps so far.
-const AVERAGED_SHARE: f64 = 0.1;
+const AVERAGED_SHARE: f64 = 0.08;
 
 /// All that training knows of one network.
 #[derive(Serialize, Deserialize)]
@@ -82,7 +82,7 @@ impl<B: TrainingBackend> Learner<B> {
                 self.adam.step(self.learning_rate * blueprint.pace, learned.weights.clone(), gradient, Some(state));
             let state = state.expect("Adam always has a state").momentum;
             let average = if blueprint.averaged {
-                let fresh = (1.0 + super::knob("EMA", AVERAGED_SHARE) * learned.steps as f64).recip();
+                let fresh = (1.0 + AVERAGED_SHARE * learned.steps as f64).recip();
                 learned.average.clone() + (weights.clone() - learned.average.clone()) * fresh
             } else {
                 weights.clone()

@@ -30,10 +30,10 @@ impl Blueprint {
     pub fn initial_weights(&self, rng: &mut Stream) -> Vec<f32> {
         let mut weights = vec![0.0; self.stack.weight_count()];
         for (layer, parameters) in &self.stack.layers {
-            let bound = ((parameters.kernel.len() / layer.outputs) as f32).sqrt().recip();
+            let bound =
+                ((parameters.kernel.len() / layer.outputs) as f32).sqrt().recip();
             weights[parameters.kernel.clone()].fill_with(|| rng.random_range(-bound..bound));
-            let spread = super::knob("SHIFT0", 0.2) as f32;
-            weights[parameters.shift.clone()].fill_with(|| rng.random_range(-spread..spread));
+            weights[parameters.shift.clone()].fill_with(|| rng.random_range(-0.05..0.05));
         }
         if let Some((_, last)) = self.stack.layers.last() {
             weights[last.bias.start..][..self.last_bias.len()].copy_from_slice(&self.last_bias);

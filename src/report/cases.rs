@@ -27,7 +27,11 @@ pub fn cases_with<'a>(inputs: &'a [Artifact], name: &str) -> Vec<Case<'a>> {
     let mut cases = IndexMap::<String, Case>::new();
     for input in inputs.iter().filter(|input| input.files.contains_key(name)) {
         let axes = without_seed(&input.axes);
-        cases.entry(job_name(&input.stage, &axes)).or_insert(Case { stage: &input.stage, axes, seeds: Vec::new() }).seeds.push(input);
+        cases
+            .entry(job_name(&input.stage, &axes))
+            .or_insert(Case { stage: &input.stage, axes, seeds: Vec::new() })
+            .seeds
+            .push(input);
     }
     cases.into_values().collect()
 }
@@ -39,7 +43,11 @@ impl Case<'_> {
 
     /// The table `name` of each seed.
     pub fn tables(&self, name: &str) -> Result<Vec<Table>> {
-        self.seeds.iter().map(|seed| Table::read(seed.file(name)?)).collect::<Result<_>>().with_context(|| format!("cannot read {name} of {}", self.name()))
+        self.seeds
+            .iter()
+            .map(|seed| Table::read(seed.file(name)?))
+            .collect::<Result<_>>()
+            .with_context(|| format!("cannot read {name} of {}", self.name()))
     }
 }
 
@@ -55,11 +63,14 @@ impl<'a> Group<'a> {
     fn new(cases: Vec<Case<'a>>) -> Self {
         let one_stage = cases.iter().map(|case| case.stage).all_equal();
         let is_shared = |axis: &String| cases.iter().map(|case| case.axes.get(axis)).all_equal();
-        let label = |case: &Case| {
-            let own = case.axes.iter().filter(|(axis, _)| !is_shared(axis));
-            let own = own.map(|(axis, label)| if crate::text::number(label).is_some() { format!("{axis} = {label}") } else { label.clone() });
-            (!one_stage || cases.len() == 1).then(|| case.stage.to_owned()).into_iter().chain(own).join(", ")
-        };
+        let label =
+            |case: &Case| {
+                let own = case.axes.iter().filter(|(axis, _)| !is_shared(axis));
+                let own = own.map(|(axis, label)| {
+                    if crate::text::number(label).is_some() { format!("{axis} = {label}") } else { label.clone() }
+                });
+                (!one_stage || cases.len() == 1).then(|| case.stage.to_owned()).into_iter().chain(own).join(", ")
+            };
         let shared: Axes = cases[0].axes.clone().into_iter().filter(|(axis, _)| is_shared(axis)).collect();
         let title = job_name(&cases.iter().map(|case| case.stage).unique().join(", "), &shared);
         Self { title, cases: cases.iter().map(|case| (label(case), case.clone())).collect() }
@@ -70,14 +81,20 @@ impl<'a> Group<'a> {
         if cases.len() <= MOST_CURVES {
             return (!cases.is_empty()).then(|| Self::new(cases)).into_iter().collect();
         }
-        let varying: BTreeSet<&String> = cases[0].axes.keys().filter(|axis| !cases.iter().map(|case| case.axes.get(*axis)).all_equal()).collect();
-        let (one_stage, last) = (cases.iter().map(|case| case.stage).all_equal(), varying.last().map(|axis| axis.to_string()));
+        let varying: BTreeSet<&String> =
+            cases[0].axes.keys().filter(|axis| !cases.iter().map(|case| case.axes.get(*axis)).all_equal()).collect();
+        let (one_stage, last) =
+            (cases.iter().map(|case| case.stage).all_equal(), varying.last().map(|axis| axis.to_string()));
         if one_stage && varying.len() < 2 {
             return cases.chunks(MOST_CURVES).map(|chunk| Self::new(chunk.to_vec())).collect();
         }
         let mut parts = IndexMap::<Option<String>, Vec<Case>>::new();
         for case in cases {
-            let part = if one_stage { last.as_ref().and_then(|axis| case.axes.get(axis)).cloned() } else { Some(case.stage.to_owned()) };
+            let part = if one_stage {
+                last.as_ref().and_then(|axis| case.axes.get(axis)).cloned()
+            } else {
+                Some(case.stage.to_owned())
+            };
             parts.entry(part).or_default().push(case);
         }
         parts.into_values().flat_map(Self::split).collect()
@@ -108,7 +125,10 @@ pub fn points(seeds: &[Table], x: &str, y: &str, reach: Reach) -> Result<Vec<Poi
     }
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mean = |same: &[Point]| {
-        let (value, own) = (Estimate::mean_of(&same.iter().map(|point| point.1).collect_vec()), same.iter().map(|point| point.2).sum::<f64>());
+        let (value, own) = (
+            Estimate::mean_of(&same.iter().map(|point| point.1).collect_vec()),
+            same.iter().map(|point| point.2).sum::<f64>(),
+        );
         // Seeds that share one result have no scatter, and still have its error.
         let over_seeds = matches!(reach, Reach::Error) && value.error > 0.0;
         (same[0].0, value.value, if over_seeds { value.error } else { own / same.len() as f64 })

@@ -16,8 +16,15 @@ pub const LETTERS: u32 = 46;
 const LEGEND_ROW: u32 = 54;
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart.
-const PALETTE: [RGBColor; 7] =
-    [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167), RGBColor(230, 159, 0), RGBColor(86, 180, 233), RGBColor(120, 94, 40)];
+const PALETTE: [RGBColor; 7] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(86, 180, 233),
+    RGBColor(120, 94, 40),
+];
 /// As many curves as one chart can tell apart.
 pub const MOST_CURVES: usize = PALETTE.len();
 
@@ -111,9 +118,15 @@ impl Chart {
             curve.points.retain(|point| drawable(point.0) && drawable(point.1));
             curve.points.iter_mut().filter(|point| !drawable(point.2)).for_each(|point| point.2 = 0.0);
         }
-        let mut legend = self.curves.iter().filter(|curve| !curve.label.is_empty()).map(|curve| (curve.label.as_str(), Some(curve))).collect_vec();
+        let mut legend = self
+            .curves
+            .iter()
+            .filter(|curve| !curve.label.is_empty())
+            .map(|curve| (curve.label.as_str(), Some(curve)))
+            .collect_vec();
         let x_span = span(self.curves.iter().flat_map(|curve| &curve.points).map(|point| point.0), 0.02);
-        self.shaded = self.shaded.map(|ends| ends.map(|end| end.clamp(x_span.start, x_span.end))).filter(|[from, to]| from < to);
+        self.shaded =
+            self.shaded.map(|ends| ends.map(|end| end.clamp(x_span.start, x_span.end))).filter(|[from, to]| from < to);
         legend.extend(self.shaded.map(|_| ("left out of training", None)));
         let columns = if legend.iter().all(|(label, _)| label.chars().count() <= 22) { 2 } else { 1 };
         let height = AXES_HEIGHT + LEGEND_ROW * legend.len().div_ceil(columns) as u32 + 20;
@@ -121,10 +134,20 @@ impl Chart {
             let (axes, below) = canvas.split_vertically(AXES_HEIGHT);
             self.draw_axes(&axes, x_span)?;
             for (place, (label, curve)) in legend.into_iter().enumerate() {
-                let (x, y) = (110 + 540 * (place % columns) as i32, (LEGEND_ROW * (place / columns) as u32 + LEGEND_ROW / 2) as i32);
+                let (x, y) = (
+                    110 + 540 * (place % columns) as i32,
+                    (LEGEND_ROW * (place / columns) as u32 + LEGEND_ROW / 2) as i32,
+                );
                 match curve {
-                    Some(curve) if curve.mark == Mark::Dashed => below.draw(&DashedPathElement::new([(x, y), (x + 60, y)], 14, 9, curve.colour().stroke_width(5)))?,
-                    Some(curve) => below.draw(&PathElement::new([(x, y), (x + 60, y)], curve.colour().stroke_width(7)))?,
+                    Some(curve) if curve.mark == Mark::Dashed => below.draw(&DashedPathElement::new(
+                        [(x, y), (x + 60, y)],
+                        14,
+                        9,
+                        curve.colour().stroke_width(5),
+                    ))?,
+                    Some(curve) => {
+                        below.draw(&PathElement::new([(x, y), (x + 60, y)], curve.colour().stroke_width(7)))?
+                    }
                     None => below.draw(&Rectangle::new([(x, y - 16), (x + 60, y + 16)], SHADE.filled()))?,
                 }
                 below.draw_text(&fitted(label, 50), &lettering(LETTERS, HPos::Left), (x + 76, y))?;
@@ -134,15 +157,31 @@ impl Chart {
     }
 
     fn draw_axes(&self, canvas: &Canvas, x_span: std::ops::Range<f64>) -> Result<()> {
-        let y_span = span(self.curves.iter().flat_map(|curve| &curve.points).flat_map(|point| [point.1 - point.2, point.1 + point.2]), 0.05);
+        let y_span = span(
+            self.curves.iter().flat_map(|curve| &curve.points).flat_map(|point| [point.1 - point.2, point.1 + point.2]),
+            0.05,
+        );
         canvas.draw_text(&fitted(&self.title, 48), &lettering(LETTERS, HPos::Center), (WIDTH as i32 / 2 + 80, 36))?;
         let mut builder = ChartBuilder::on(canvas);
-        builder.margin_top(if self.title.is_empty() { 30 } else { 75 }).margin_right(45).x_label_area_size(125).y_label_area_size(200);
+        builder
+            .margin_top(if self.title.is_empty() { 30 } else { 75 })
+            .margin_right(45)
+            .x_label_area_size(125)
+            .y_label_area_size(200);
         let mut chart = builder.build_cartesian_2d(x_span, y_span.clone())?;
-        chart.draw_series(self.shaded.map(|[from, to]| Rectangle::new([(from, y_span.start), (to, y_span.end)], SHADE.filled())))?;
+        chart.draw_series(
+            self.shaded.map(|[from, to]| Rectangle::new([(from, y_span.start), (to, y_span.end)], SHADE.filled())),
+        )?;
         let mut mesh = chart.configure_mesh();
-        mesh.x_desc(fitted(&self.x_label, 40)).y_desc(fitted(&self.y_label, 36)).x_labels(7).y_labels(7).max_light_lines(0);
-        mesh.x_label_formatter(&tick).y_label_formatter(&tick).label_style(("sans-serif", LETTERS)).set_all_tick_mark_size(10);
+        mesh.x_desc(fitted(&self.x_label, 40))
+            .y_desc(fitted(&self.y_label, 36))
+            .x_labels(7)
+            .y_labels(7)
+            .max_light_lines(0);
+        mesh.x_label_formatter(&tick)
+            .y_label_formatter(&tick)
+            .label_style(("sans-serif", LETTERS))
+            .set_all_tick_mark_size(10);
         mesh.axis_style(BLACK.stroke_width(2)).bold_line_style(BLACK.mix(0.08).stroke_width(2)).draw()?;
         for curve in &self.curves {
             let (colour, line) = (curve.colour(), curve.points.iter().map(|&(x, y, _)| (x, y)).collect_vec());
@@ -153,12 +192,17 @@ impl Chart {
             } else if curve.mark == Mark::Area {
                 chart.draw_series([Polygon::new(line.clone(), colour.mix(0.16))])?;
             } else if curve.mark == Mark::Bars || line.len() == 1 {
-                chart.draw_series(edge(-1.0).zip(edge(1.0)).map(|(low, high)| PathElement::new([low, high], colour.stroke_width(3))))?;
+                chart.draw_series(
+                    edge(-1.0).zip(edge(1.0)).map(|(low, high)| PathElement::new([low, high], colour.stroke_width(3))),
+                )?;
                 chart.draw_series(line.iter().map(|&point| Circle::new(point, 7, colour.filled())))?;
             } else {
                 chart.draw_series([Polygon::new(edge(-1.0).chain(edge(1.0).rev()).collect_vec(), colour.mix(0.14))])?;
             }
-            chart.draw_series([PathElement::new(line, colour.stroke_width(if curve.mark == Mark::Bars { 3 } else { 5 }))])?;
+            chart.draw_series([PathElement::new(
+                line,
+                colour.stroke_width(if curve.mark == Mark::Bars { 3 } else { 5 }),
+            )])?;
         }
         Ok(())
     }

@@ -27,8 +27,18 @@ pub const TOPICS: [Topic; 8] = [
         caption: "Means against T. Bands are one standard deviation over samples; for the overlaps, one standard error. The ceiling is what a perfect sampler would score.",
         charts: against_reference,
     },
-    Topic { file: "histograms.csv", title: "Histograms", caption: "The share of samples in each of the scored bins, averaged over seeds.", charts: histograms },
-    Topic { file: "observables.csv", title: "Observables", caption: "Bars are one standard error.", charts: observables },
+    Topic {
+        file: "histograms.csv",
+        title: "Histograms",
+        caption: "The share of samples in each of the scored bins, averaged over seeds.",
+        charts: histograms,
+    },
+    Topic {
+        file: "observables.csv",
+        title: "Observables",
+        caption: "Bars are one standard error.",
+        charts: observables,
+    },
     Topic {
         file: "transition.csv",
         title: "Transition measures",
@@ -53,7 +63,12 @@ pub const TOPICS: [Topic; 8] = [
         caption: "In an infinite system the helicity modulus jumps to zero where it meets 2T/π.",
         charts: helicity,
     },
-    Topic { file: "losses.csv", title: "Training losses", caption: "Means over runs of steps; bands are one standard error over seeds.", charts: losses },
+    Topic {
+        file: "losses.csv",
+        title: "Training losses",
+        caption: "Means over runs of steps; bands are one standard error over seeds.",
+        charts: losses,
+    },
 ];
 
 /// A group with its tables read.
@@ -70,7 +85,8 @@ impl<'a> Drawn<'a> {
 
     /// The same cases, with only the rows whose `column` is `wanted`.
     fn only(&self, column: &str, wanted: &Cell) -> Result<Self> {
-        let filter = |seeds: &Vec<Table>| seeds.iter().map(|table| table.filtered(column, |cell| cell == wanted)).try_collect();
+        let filter =
+            |seeds: &Vec<Table>| seeds.iter().map(|table| table.filtered(column, |cell| cell == wanted)).try_collect();
         Ok(Self { group: self.group, tables: self.tables.iter().map(filter).try_collect()? })
     }
 
@@ -91,7 +107,13 @@ impl<'a> Drawn<'a> {
     fn references(&self, label: &str, x: &str, y: &str, reach: Reach, mark: Mark) -> Vec<Curve> {
         let outline = |curve: &Curve| curve.points.iter().map(|point| format!("{:.6}", point.1)).join(" ");
         let distinct = self.curves(x, y, reach, mark).into_iter().unique_by(outline).enumerate();
-        distinct.map(|(place, curve)| Curve { label: if place == 0 { label.to_owned() } else { String::new() }, colour: None, ..curve }).collect()
+        distinct
+            .map(|(place, curve)| Curve {
+                label: if place == 0 { label.to_owned() } else { String::new() },
+                colour: None,
+                ..curve
+            })
+            .collect()
     }
 
     fn against_temperature(&self, column: &str, y_label: &str, curves: Vec<Curve>) -> (String, Chart) {
@@ -99,7 +121,10 @@ impl<'a> Drawn<'a> {
     }
 
     fn plain(&self, columns: &[(&str, &str)], mark: Mark) -> Charts {
-        columns.iter().map(|(column, label)| self.against_temperature(column, label, self.curves(T, column, Reach::Error, mark))).collect()
+        columns
+            .iter()
+            .map(|(column, label)| self.against_temperature(column, label, self.curves(T, column, Reach::Error, mark)))
+            .collect()
     }
 }
 
@@ -114,19 +139,33 @@ fn against_reference(drawn: &Drawn) -> Result<Charts> {
         curves.extend(drawn.curves(T, column, Reach::Error, Mark::Band));
         drawn.against_temperature(column, label, curves)
     };
-    let means = [("magnetization", "magnetisation m"), ("energy", "energy per site e"), ("vorticity", "vorticity"), ("kappa", "correlation between samples κ")];
-    Ok(means.map(compare).into_iter().chain([("overlap_magnetization", "%OL of m"), ("overlap_energy", "%OL of e")].map(overlap)).collect())
+    let means = [
+        ("magnetization", "magnetisation m"),
+        ("energy", "energy per site e"),
+        ("vorticity", "vorticity"),
+        ("kappa", "correlation between samples κ"),
+    ];
+    Ok(means
+        .map(compare)
+        .into_iter()
+        .chain([("overlap_magnetization", "%OL of m"), ("overlap_energy", "%OL of e")].map(overlap))
+        .collect())
 }
 
 fn histograms(drawn: &Drawn) -> Result<Charts> {
     let mut charts = Charts::new();
-    for ((observable, label), temperature) in [("magnetization", "magnetisation m"), ("energy", "energy per site e")].into_iter().cartesian_product(a_few(&drawn.levels(T)?, 3)) {
+    for ((observable, label), temperature) in [("magnetization", "magnetisation m"), ("energy", "energy per site e")]
+        .into_iter()
+        .cartesian_product(a_few(&drawn.levels(T)?, 3))
+    {
         let here = drawn.only("observable", &Cell::Text(observable.to_owned()))?.only(T, &Cell::Number(temperature))?;
         let outline = |seeds: &[Table], column: &str| {
             // Empty bins have no row, so they are put back.
             let (mut shares, mut width) = (std::collections::BTreeMap::<i64, f64>::new(), 1.0);
             for table in seeds {
-                for (centre, bin_width, share) in izip!(table.numbers("centre")?, table.numbers("width")?, table.numbers(column)?) {
+                for (centre, bin_width, share) in
+                    izip!(table.numbers("centre")?, table.numbers("width")?, table.numbers(column)?)
+                {
                     width = bin_width;
                     *shares.entry((centre / width).floor() as i64).or_default() += share / seeds.len() as f64;
                 }
@@ -134,13 +173,30 @@ fn histograms(drawn: &Drawn) -> Result<Charts> {
             shares.retain(|_, share| *share > 0.0);
             let (first, last) = shares.keys().copied().minmax().into_option().unwrap_or((0, -1));
             let share = |bin| shares.get(&bin).copied().unwrap_or(0.0);
-            anyhow::Ok((first..=(last + 1).min(first + 1000)).flat_map(|bin| [share(bin - 1), share(bin)].map(|share| (bin as f64 * width, share, 0.0))).collect())
+            anyhow::Ok(
+                (first..=(last + 1).min(first + 1000))
+                    .flat_map(|bin| [share(bin - 1), share(bin)].map(|share| (bin as f64 * width, share, 0.0)))
+                    .collect(),
+            )
         };
-        let mut curves = vec![Curve { label: "Monte Carlo".to_owned(), points: outline(&here.tables[0], "reference")?, mark: Mark::Area, colour: None }];
+        let mut curves = vec![Curve {
+            label: "Monte Carlo".to_owned(),
+            points: outline(&here.tables[0], "reference")?,
+            mark: Mark::Area,
+            colour: None,
+        }];
         for (place, ((label, _), seeds)) in drawn.group.cases.iter().zip(&here.tables).enumerate() {
-            curves.push(Curve { label: label.clone(), points: outline(seeds, "samples")?, mark: Mark::Band, colour: Some(place) });
+            curves.push(Curve {
+                label: label.clone(),
+                points: outline(seeds, "samples")?,
+                mark: Mark::Band,
+                colour: Some(place),
+            });
         }
-        charts.push((format!("{observable}-{temperature:.3}"), Chart { title: format!("T = {temperature:.3}"), ..Chart::new(label, "share of samples", curves) }));
+        charts.push((
+            format!("{observable}-{temperature:.3}"),
+            Chart { title: format!("T = {temperature:.3}"), ..Chart::new(label, "share of samples", curves) },
+        ));
     }
     Ok(charts)
 }
@@ -158,22 +214,44 @@ fn observables(drawn: &Drawn) -> Result<Charts> {
 }
 
 fn transition(drawn: &Drawn) -> Result<Charts> {
-    Ok(drawn.plain(&[("divergence", "divergence of the guessed T"), ("fidelity", "GAN fidelity"), ("discriminator", "mean D of generated samples")], Mark::Band))
+    Ok(drawn.plain(
+        &[
+            ("divergence", "divergence of the guessed T"),
+            ("fidelity", "GAN fidelity"),
+            ("discriminator", "mean D of generated samples"),
+        ],
+        Mark::Band,
+    ))
 }
 
 fn efficiency(drawn: &Drawn) -> Result<Charts> {
-    Ok(drawn.plain(&[("ess", "effective share of samples"), ("acceptance", "acceptance"), ("free_energy", "free energy per site")], Mark::Bars))
+    Ok(drawn.plain(
+        &[("ess", "effective share of samples"), ("acceptance", "acceptance"), ("free_energy", "free energy per site")],
+        Mark::Bars,
+    ))
 }
 
 fn relaxation(drawn: &Drawn) -> Result<Charts> {
     let mut charts = Charts::new();
-    for ((column, label), temperature) in [("energy", "energy per site e"), ("magnetization", "magnetisation m")].into_iter().cartesian_product(a_few(&drawn.levels(T)?, 3)) {
-        let from = |start: &str| drawn.only(T, &Cell::Number(temperature))?.only("start", &Cell::Text(start.to_owned()));
+    for ((column, label), temperature) in [("energy", "energy per site e"), ("magnetization", "magnetisation m")]
+        .into_iter()
+        .cartesian_product(a_few(&drawn.levels(T)?, 3))
+    {
+        let from =
+            |start: &str| drawn.only(T, &Cell::Number(temperature))?.only("start", &Cell::Text(start.to_owned()));
         let mut curves = from("generated")?.curves("sweep", column, Reach::Error, Mark::Band);
         for (start, mark) in [("hot", Mark::Dashed), ("cold", Mark::Band)] {
-            curves.extend(from(start)?.references(&format!("{start} start"), "sweep", column, Reach::Error, mark).into_iter().take(1));
+            curves.extend(
+                from(start)?
+                    .references(&format!("{start} start"), "sweep", column, Reach::Error, mark)
+                    .into_iter()
+                    .take(1),
+            );
         }
-        charts.push((format!("{column}-{temperature:.3}"), Chart { title: format!("T = {temperature:.3}"), ..Chart::new("sweeps", label, curves) }));
+        charts.push((
+            format!("{column}-{temperature:.3}"),
+            Chart { title: format!("T = {temperature:.3}"), ..Chart::new("sweeps", label, curves) },
+        ));
     }
     Ok(charts)
 }
@@ -186,7 +264,12 @@ fn families(drawn: &Drawn, x: &str, y: &str, by: &str) -> Result<Charts> {
         for (place, level) in a_few(&one.levels(by)?, MOST_CURVES).into_iter().enumerate() {
             let points = points(&one.only(by, &Cell::Number(level))?.tables[0], x, y, Reach::Error)?;
             let symbol = if by == T { "T" } else { "L" };
-            curves.push(Curve { label: format!("{symbol} = {}", (level * 1e3).round() / 1e3), points, mark: Mark::Bars, colour: Some(place) });
+            curves.push(Curve {
+                label: format!("{symbol} = {}", (level * 1e3).round() / 1e3),
+                points,
+                mark: Mark::Bars,
+                colour: Some(place),
+            });
         }
         Ok((format!("{y}-{label}"), Chart { title: label.clone(), ..Chart::new(x, y, curves) }))
     };
@@ -196,8 +279,16 @@ fn families(drawn: &Drawn, x: &str, y: &str, by: &str) -> Result<Charts> {
 fn helicity(drawn: &Drawn) -> Result<Charts> {
     let mut charts = families(drawn, T, "helicity", "size")?;
     for ((_, chart), (_, case)) in charts.iter_mut().zip(&drawn.group.cases) {
-        let line = chart.curves.iter().flat_map(|curve| &curve.points).map(|point| point.0).minmax().into_option().unwrap_or_default();
-        let points = [line.0, line.1].map(|temperature| (temperature, std::f64::consts::FRAC_2_PI * temperature, 0.0)).to_vec();
+        let line = chart
+            .curves
+            .iter()
+            .flat_map(|curve| &curve.points)
+            .map(|point| point.0)
+            .minmax()
+            .into_option()
+            .unwrap_or_default();
+        let points =
+            [line.0, line.1].map(|temperature| (temperature, std::f64::consts::FRAC_2_PI * temperature, 0.0)).to_vec();
         chart.curves.push(Curve { label: "2T/π".to_owned(), points, mark: Mark::Dashed, colour: None });
         (chart.x_label, chart.y_label) = ("temperature T".to_owned(), "helicity modulus".to_owned());
         if let [only] = case.seeds[..]
@@ -211,7 +302,12 @@ fn helicity(drawn: &Drawn) -> Result<Charts> {
 
 fn losses(drawn: &Drawn) -> Result<Charts> {
     let columns = drawn.tables.iter().flat_map(|seeds| &seeds[0].columns).filter(|column| *column != "step").unique();
-    let chart = |column: &String| (column.clone(), Chart::new("step", &format!("{column} loss"), drawn.curves("step", column, Reach::Error, Mark::Band)));
+    let chart = |column: &String| {
+        (
+            column.clone(),
+            Chart::new("step", &format!("{column} loss"), drawn.curves("step", column, Reach::Error, Mark::Band)),
+        )
+    };
     Ok(columns.map(chart).collect())
 }
 
@@ -219,8 +315,14 @@ fn losses(drawn: &Drawn) -> Result<Charts> {
 pub fn any_table(drawn: &Drawn) -> Result<Charts> {
     const MOST_COLUMNS: usize = 6;
     let table = &drawn.tables[0][0];
-    let is_numeric = |column: &&String| table.cells(column).is_ok_and(|mut cells| cells.all(|cell| matches!(cell, Cell::Number(_))));
-    let mut columns = table.columns.iter().filter(is_numeric).filter(|column| *column != "size" && !column.ends_with("_error")).collect_vec();
+    let is_numeric =
+        |column: &&String| table.cells(column).is_ok_and(|mut cells| cells.all(|cell| matches!(cell, Cell::Number(_))));
+    let mut columns = table
+        .columns
+        .iter()
+        .filter(is_numeric)
+        .filter(|column| *column != "size" && !column.ends_with("_error"))
+        .collect_vec();
     let has_temperature = columns.iter().any(|column| *column == T);
     let by_temperature = has_temperature && drawn.levels(T)?.len() < table.rows.len();
     columns.retain(|column| *column != T);

@@ -18,24 +18,38 @@ use crate::text;
 const MOST_LABELLED: usize = 7;
 
 fn labels<'a>(entries: &[&'a Entry], axis: &str) -> Vec<&'a str> {
-    entries.iter().map(|entry| entry.axes[axis].as_str()).unique().sorted_by(|a, b| text::compare_labels(a, b)).collect()
+    entries
+        .iter()
+        .map(|entry| entry.axes[axis].as_str())
+        .unique()
+        .sorted_by(|a, b| text::compare_labels(a, b))
+        .collect()
 }
 
 /// A figure for each stage that has two numeric axes, and each combination of its others.
 pub fn heat_maps(comparison: &Comparison) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
     for entries in comparison.entries.iter().collect_vec().chunk_by(|a, b| a.stage == b.stage) {
-        let is_numeric = |axis: &&String| Some(labels(entries, axis)).is_some_and(|labels| labels.len() > 1 && labels.iter().all(|label| text::number(label).is_some()));
+        let is_numeric = |axis: &&String| {
+            Some(labels(entries, axis))
+                .is_some_and(|labels| labels.len() > 1 && labels.iter().all(|label| text::number(label).is_some()))
+        };
         let Some((across, up)) = entries[0].axes.keys().filter(is_numeric).next_tuple() else { continue };
         let mut slices = IndexMap::<String, Vec<&Entry>>::new();
         for &entry in entries {
-            let others: Axes = entry.axes.clone().into_iter().filter(|(axis, _)| axis != across && axis != up).collect();
+            let others: Axes =
+                entry.axes.clone().into_iter().filter(|(axis, _)| axis != across && axis != up).collect();
             slices.entry(job_name(&entry.stage, &others)).or_default().push(entry);
         }
         for (title, slice) in slices.into_iter().take(MOST_FIGURES) {
             let panel = |column: &String| {
                 // One scale for all slices, so that their colours compare.
-                let range = entries.iter().filter_map(|entry| entry.values.get(column)).map(|one| one.value).minmax().into_option();
+                let range = entries
+                    .iter()
+                    .filter_map(|entry| entry.values.get(column))
+                    .map(|one| one.value)
+                    .minmax()
+                    .into_option();
                 Ok((column.clone(), draw(&slice, [across, up], column, range.unwrap_or_default(), &title)?))
             };
             let panels = slice[0].values.keys().take(2).map(panel).collect::<Result<_>>()?;
@@ -45,7 +59,13 @@ pub fn heat_maps(comparison: &Comparison) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
-fn draw(entries: &[&Entry], [across, up]: [&String; 2], column: &str, (low, high): (f64, f64), title: &str) -> Result<String> {
+fn draw(
+    entries: &[&Entry],
+    [across, up]: [&String; 2],
+    column: &str,
+    (low, high): (f64, f64),
+    title: &str,
+) -> Result<String> {
     let (columns, rows) = (labels(entries, across), labels(entries, up));
     let (left, top, right, bottom) = (200, 130, WIDTH as i32 - 45, AXES_HEIGHT as i32 - 125);
     let x_at = |halves: usize| left + (right - left) * halves as i32 / (2 * columns.len()) as i32;
@@ -54,7 +74,11 @@ fn draw(entries: &[&Entry], [across, up]: [&String; 2], column: &str, (low, high
     let number = |value| show(&Estimate { value, ..Estimate::UNKNOWN }, low.abs().max(high.abs()));
     svg((WIDTH, AXES_HEIGHT), |canvas| {
         canvas.draw_text(&fitted(title, 48), &centred, (middle, 36))?;
-        canvas.draw_text(&format!("{}, {} to {}", fitted(column, 32), number(low), number(high)), &centred, (middle, 92))?;
+        canvas.draw_text(
+            &format!("{}, {} to {}", fitted(column, 32), number(low), number(high)),
+            &centred,
+            (middle, 92),
+        )?;
         canvas.draw_text(&fitted(across, 40), &centred, (middle, bottom + 95))?;
         canvas.draw_text(&fitted(up, 30), &centred.transform(FontTransform::Rotate270), (36, (top + bottom) / 2))?;
         for (place, label) in columns.iter().enumerate().step_by(columns.len().div_ceil(MOST_LABELLED)) {
@@ -64,12 +88,21 @@ fn draw(entries: &[&Entry], [across, up]: [&String; 2], column: &str, (low, high
             canvas.draw_text(&fitted(label, 7), &lettering(LETTERS, HPos::Right), (left - 15, y_at(2 * place + 1)))?;
         }
         for entry in entries {
-            let place = |labels: &[&str], axis: &String| labels.binary_search_by(|label| text::compare_labels(label, &entry.axes[axis])).unwrap_or(0);
-            let (x, y, Some(estimate)) = (2 * place(&columns, across), 2 * place(&rows, up), entry.values.get(column)) else { continue };
+            let place = |labels: &[&str], axis: &String| {
+                labels.binary_search_by(|label| text::compare_labels(label, &entry.axes[axis])).unwrap_or(0)
+            };
+            let (x, y, Some(estimate)) = (2 * place(&columns, across), 2 * place(&rows, up), entry.values.get(column))
+            else {
+                continue;
+            };
             let level = if high > low { (estimate.value - low) / (high - low) } else { 0.5 };
-            canvas.draw(&Rectangle::new([(x_at(x), y_at(y + 2)), (x_at(x + 2), y_at(y))], ViridisRGB.get_color(level).filled()))?;
+            canvas.draw(&Rectangle::new(
+                [(x_at(x), y_at(y + 2)), (x_at(x + 2), y_at(y))],
+                ViridisRGB.get_color(level).filled(),
+            ))?;
             if columns.len().max(rows.len()) <= MOST_LABELLED {
-                let caption = if columns.len() <= 4 { show(estimate, low.abs().max(high.abs())) } else { number(estimate.value) };
+                let caption =
+                    if columns.len() <= 4 { show(estimate, low.abs().max(high.abs())) } else { number(estimate.value) };
                 let ink = lettering(LETTERS - 6, HPos::Center).color(if level > 0.55 { &BLACK } else { &WHITE });
                 canvas.draw_text(&caption, &ink, (x_at(x + 1), y_at(y + 1)))?;
             }

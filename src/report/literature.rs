@@ -15,7 +15,8 @@ use crate::text;
 type Selection = BTreeMap<String, Value>;
 
 fn selects(stage: &Value, axes: &Selection, entry: &Entry) -> bool {
-    text::label(stage) == entry.stage && axes.iter().all(|(axis, label)| entry.axes.get(axis) == Some(&text::label(label)))
+    text::label(stage) == entry.stage
+        && axes.iter().all(|(axis, label)| entry.axes.get(axis) == Some(&text::label(label)))
 }
 
 /// Numbers from the literature, for one row of the comparison.
@@ -73,10 +74,15 @@ pub fn with_published(block: &[&Entry], published: &[Published], size_of: impl F
     let mut rows = Vec::new();
     for (entry, row) in block.iter().zip(measured) {
         rows.push(("", row));
-        for one in published.iter().filter(|one| selects(&one.stage, &one.axes, entry) && (one.size.is_none() || one.size == size_of(entry))) {
+        for one in published
+            .iter()
+            .filter(|one| selects(&one.stage, &one.axes, entry) && (one.size.is_none() || one.size == size_of(entry)))
+        {
             let mut row = vec![String::new(); naming];
             row[0] = format!("published: {}", text::label(&one.source));
-            row.extend(header[naming..].iter().map(|column| one.values.get(column).map(f64::to_string).unwrap_or_default()));
+            row.extend(
+                header[naming..].iter().map(|column| one.values.get(column).map(f64::to_string).unwrap_or_default()),
+            );
             rows.push(("published", row));
         }
     }
@@ -87,10 +93,18 @@ pub fn with_published(block: &[&Entry], published: &[Published], size_of: impl F
 pub fn verdicts(claims: &[Claim], comparison: &Comparison) -> Option<Sheet> {
     let mut rows = Vec::new();
     for claim in claims {
-        let only = |axes| comparison.entries.iter().filter(|entry| selects(&claim.stage, axes, entry)).exactly_one().ok();
+        let only =
+            |axes| comparison.entries.iter().filter(|entry| selects(&claim.stage, axes, entry)).exactly_one().ok();
         for column in &claim.columns {
-            let pair = only(&claim.higher).zip(only(&claim.lower)).and_then(|(higher, lower)| higher.values.get(column).zip(lower.values.get(column)));
-            let gap = pair.map(|(higher, lower)| (Estimate { value: higher.value - lower.value, error: higher.error.hypot(lower.error) }, higher.value.abs()));
+            let pair = only(&claim.higher)
+                .zip(only(&claim.lower))
+                .and_then(|(higher, lower)| higher.values.get(column).zip(lower.values.get(column)));
+            let gap = pair.map(|(higher, lower)| {
+                (
+                    Estimate { value: higher.value - lower.value, error: higher.error.hypot(lower.error) },
+                    higher.value.abs(),
+                )
+            });
             let (class, verdict) = match gap {
                 None => ("", "not tested: it needs exactly one row on each side"),
                 Some((gap, _)) if gap.error.is_nan() => ("", "needs more than one seed"),
@@ -102,5 +116,9 @@ pub fn verdicts(claims: &[Claim], comparison: &Comparison) -> Option<Sheet> {
             rows.push((class, vec![text::label(&claim.says), column.clone(), verdict.to_owned(), gap]));
         }
     }
-    (!rows.is_empty()).then(|| Sheet { header: ["claim", "column", "verdict", "difference"].map(str::to_owned).to_vec(), rows, naming: 3 })
+    (!rows.is_empty()).then(|| Sheet {
+        header: ["claim", "column", "verdict", "difference"].map(str::to_owned).to_vec(),
+        rows,
+        naming: 3,
+    })
 }

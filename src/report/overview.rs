@@ -43,7 +43,14 @@ impl Overview {
         let order = toposort(&graph, None).unwrap_or_default();
         let mut depths = HashMap::new();
         for &name in &order {
-            depths.insert(name, graph.neighbors_directed(name, petgraph::Incoming).map(|input| depths[input] + 1).max().unwrap_or(0usize));
+            depths.insert(
+                name,
+                graph
+                    .neighbors_directed(name, petgraph::Incoming)
+                    .map(|input| depths[input] + 1)
+                    .max()
+                    .unwrap_or(0usize),
+            );
         }
         // A stage sinks to just above its first reader, which keeps arrows from crossing boxes.
         for &name in order.iter().rev() {
@@ -55,7 +62,9 @@ impl Overview {
             let above = layers[depth - 1].clone();
             let pull = |name: &&str| {
                 let places = above.iter().positions(|input| graph.contains_edge(input, name)).collect_vec();
-                (1000 * places.iter().sum::<usize>()).checked_div(places.len()).unwrap_or(500 * above.len().saturating_sub(1))
+                (1000 * places.iter().sum::<usize>())
+                    .checked_div(places.len())
+                    .unwrap_or(500 * above.len().saturating_sub(1))
             };
             layers[depth].sort_by_cached_key(pull);
         }
@@ -70,23 +79,38 @@ impl Overview {
         let mut centres = BTreeMap::new();
         for (depth, layer) in layers.iter().enumerate() {
             let across = |place: usize| width * (2 * place + 1) as i32 / (2 * layer.len()) as i32;
-            centres.extend(layer.iter().enumerate().map(|(place, &name)| (name, (across(place), 20 + BOX.1 / 2 + PITCH.1 * depth as i32))));
+            centres.extend(
+                layer
+                    .iter()
+                    .enumerate()
+                    .map(|(place, &name)| (name, (across(place), 20 + BOX.1 / 2 + PITCH.1 * depth as i32))),
+            );
         }
         svg((width as u32, (PITCH.1 * layers.len().saturating_sub(1) as i32 + BOX.1 + 40) as u32), |canvas| {
             let ink = RGBColor(90, 100, 115);
             for (name, &(x, y)) in &centres {
-                for &(from_x, from_y) in self.stages[*name].inputs.iter().filter_map(|input| centres.get(input.as_str())) {
+                for &(from_x, from_y) in
+                    self.stages[*name].inputs.iter().filter_map(|input| centres.get(input.as_str()))
+                {
                     let tip = (x + ((from_x - x) / 6).clamp(-BOX.0 / 3, BOX.0 / 3), y - BOX.1 / 2);
-                    canvas.draw(&PathElement::new([(from_x, from_y + BOX.1 / 2), (tip.0, tip.1 - 26), tip], ink.stroke_width(3)))?;
+                    canvas.draw(&PathElement::new(
+                        [(from_x, from_y + BOX.1 / 2), (tip.0, tip.1 - 26), tip],
+                        ink.stroke_width(3),
+                    ))?;
                     canvas.draw(&Polygon::new([tip, (tip.0 - 9, tip.1 - 18), (tip.0 + 9, tip.1 - 18)], ink))?;
                 }
             }
             for (name, &(x, y)) in &centres {
-                let (corners, stage) = ([(x - BOX.0 / 2, y - BOX.1 / 2), (x + BOX.0 / 2, y + BOX.1 / 2)], &self.stages[*name]);
+                let (corners, stage) =
+                    ([(x - BOX.0 / 2, y - BOX.1 / 2), (x + BOX.0 / 2, y + BOX.1 / 2)], &self.stages[*name]);
                 canvas.draw(&Rectangle::new(corners, RGBColor(236, 242, 249).filled()))?;
                 canvas.draw(&Rectangle::new(corners, ink.stroke_width(2)))?;
                 canvas.draw_text(&fitted(name, 19), &lettering(38, HPos::Center), (x, y - 20))?;
-                canvas.draw_text(&format!("{} × {}", fitted(&stage.kind, 16), stage.jobs), &lettering(32, HPos::Center).color(&ink), (x, y + 24))?;
+                canvas.draw_text(
+                    &format!("{} × {}", fitted(&stage.kind, 16), stage.jobs),
+                    &lettering(32, HPos::Center).color(&ink),
+                    (x, y + 24),
+                )?;
             }
             Ok(())
         })

@@ -46,7 +46,10 @@ impl Section {
             }
         }
         if items.len() > MOST_FIGURES {
-            self.notes.push(format!("Only the first {MOST_FIGURES} of {} figures are drawn; `only` on the report picks others.", items.len()));
+            self.notes.push(format!(
+                "Only the first {MOST_FIGURES} of {} figures are drawn; `only` on the report picks others.",
+                items.len()
+            ));
         }
         self
     }
@@ -54,51 +57,93 @@ impl Section {
     fn chart(self, inputs: &[Artifact], file: &str, charts: fn(&Drawn) -> Result<Charts>) -> Self {
         self.draw(&Group::split(cases_with(inputs, file)), |group| {
             let charts = charts(&Drawn::read(group, file)?)?.into_iter().filter(|(_, chart)| !chart.curves.is_empty());
-            Ok(Figure { title: group.title.clone(), panels: charts.map(|(name, chart)| anyhow::Ok((name, chart.render()?))).try_collect()? })
+            Ok(Figure {
+                title: group.title.clone(),
+                panels: charts.map(|(name, chart)| anyhow::Ok((name, chart.render()?))).try_collect()?,
+            })
         })
     }
 }
 
 /// Writes the report on `inputs` into `folder`. `experiment` is the engine's description of them.
-pub fn write(inputs: &[Artifact], experiment: &Value, published: &[Published], claims: &[Claim], folder: &Path) -> Result<()> {
+pub fn write(
+    inputs: &[Artifact],
+    experiment: &Value,
+    published: &[Published],
+    claims: &[Claim],
+    folder: &Path,
+) -> Result<()> {
     let overview = Overview::deserialize(experiment)?;
     let comparison = Comparison::new(inputs.iter().map(|input| (input.stage.as_str(), &input.axes, &input.summary)));
     let size_of = |entry: &Entry| {
         let job = inputs.iter().find(|input| input.stage == entry.stage && without_seed(&input.axes) == entry.axes)?;
-        let table = job.files.iter().filter(|(name, _)| name.ends_with(".csv")).find_map(|(_, path)| Table::read(path).ok()?.numbers("size").ok())?;
+        let table = job
+            .files
+            .iter()
+            .filter(|(name, _)| name.ends_with(".csv"))
+            .find_map(|(_, path)| Table::read(path).ok()?.numbers("size").ok())?;
         table.first().map(|&size| size as usize)
     };
     let caption = "Means over seeds, with their standard error. A ceiling is what a perfect sampler would score with as many samples.";
-    let sheets = comparison.blocks().iter().map(|block| literature::with_published(block, published, size_of)).collect();
+    let sheets =
+        comparison.blocks().iter().map(|block| literature::with_published(block, published, size_of)).collect();
     let mut sections = vec![
         Section {
             sheets: literature::verdicts(claims, &comparison).into_iter().collect(),
-            ..Section::new("claims", "Claims", "A difference counts when it passes twice its standard error over seeds.")
+            ..Section::new(
+                "claims",
+                "Claims",
+                "A difference counts when it passes twice its standard error over seeds.",
+            )
         },
         Section { sheets, ..Section::new("comparison", "Comparison", caption) },
-        Section { figures: heat_map::heat_maps(&comparison)?, ..Section::new("heatmap", "Over two axes", "All maps of one column share their colour scale.") },
+        Section {
+            figures: heat_map::heat_maps(&comparison)?,
+            ..Section::new("heatmap", "Over two axes", "All maps of one column share their colour scale.")
+        },
         Section {
             sheets: cost::per_sample(inputs, &overview)?.into_iter().collect(),
-            ..Section::new("cost", "Cost of an independent sample", "From the measured time of each job and the cores that it held. Making the training data is not counted.")
+            ..Section::new(
+                "cost",
+                "Cost of an independent sample",
+                "From the measured time of each job and the cores that it held. Making the training data is not counted.",
+            )
         },
     ];
     let stem = |file: &str| file.trim_end_matches(".csv").to_owned();
-    sections.extend(TOPICS.iter().map(|topic| Section::new(&stem(topic.file), topic.title, topic.caption).chart(inputs, topic.file, topic.charts)));
-    let is_other_table = |file: &&String| file.ends_with(".csv") && *file != "diagnostics.csv" && TOPICS.iter().all(|topic| topic.file != *file);
+    sections.extend(TOPICS.iter().map(|topic| {
+        Section::new(&stem(topic.file), topic.title, topic.caption).chart(inputs, topic.file, topic.charts)
+    }));
+    let is_other_table = |file: &&String| {
+        file.ends_with(".csv") && *file != "diagnostics.csv" && TOPICS.iter().all(|topic| topic.file != *file)
+    };
     for file in inputs.iter().flat_map(|input| input.files.keys()).filter(is_other_table).unique().take(MOST_FIGURES) {
         let sheets = inputs.iter().find_map(|input| preview(input.files.get(file)?)).into_iter().collect();
-        sections.push(Section { sheets, ..Section::new(&stem(file), file, "The first rows of the first job's table.") }.chart(inputs, file, curves::any_table));
+        sections.push(
+            Section { sheets, ..Section::new(&stem(file), file, "The first rows of the first job's table.") }.chart(
+                inputs,
+                file,
+                curves::any_table,
+            ),
+        );
     }
     let caption = "The first sample at each temperature. A filled circle is a vortex, an open one an antivortex.";
-    sections.push(Section::new("spins", "Configurations", caption).draw(&cases_with(inputs, ANGLES), spins::configurations));
+    sections.push(
+        Section::new("spins", "Configurations", caption).draw(&cases_with(inputs, ANGLES), spins::configurations),
+    );
     sections.retain(|section| !(section.sheets.is_empty() && section.figures.is_empty() && section.notes.is_empty()));
 
     let graph = overview.graph()?;
     fs::write(folder.join("graph.svg"), &graph)?;
     write_panels(&mut sections, folder)?;
-    let context = json!({"experiment": overview, "sections": sections, "graph": graph, "timings": cost::timings(inputs)});
+    let context =
+        json!({"experiment": overview, "sections": sections, "graph": graph, "timings": cost::timings(inputs)});
     // The template's name ends in .html, which turns on escaping.
-    let page = minijinja::Environment::new().render_named_str("report.html", include_str!("report.html"), minijinja::value::Serde(context))?;
+    let page = minijinja::Environment::new().render_named_str(
+        "report.html",
+        include_str!("report.html"),
+        minijinja::value::Serde(context),
+    )?;
     Ok(fs::write(folder.join("report.html"), page)?)
 }
 
@@ -116,10 +161,17 @@ fn write_panels(sections: &mut [Section], folder: &Path) -> Result<()> {
         for figure in &mut section.figures {
             for (name, svg) in &mut figure.panels {
                 let words = format!("{} {} {name}", section.stem, figure.title).to_lowercase();
-                let plain = words.split(|letter: char| !letter.is_ascii_alphanumeric() && !"._".contains(letter)).filter(|word| !word.is_empty()).join("-");
+                let plain = words
+                    .split(|letter: char| !letter.is_ascii_alphanumeric() && !"._".contains(letter))
+                    .filter(|word| !word.is_empty())
+                    .join("-");
                 let plain = plain.trim_start_matches('.').chars().take(150).collect::<String>();
                 let numbered = (2..).map(|number| format!("{plain}-{number}.svg"));
-                *name = [format!("{plain}.svg")].into_iter().chain(numbered).find(|file| taken.insert(file.clone())).unwrap_or_default();
+                *name = [format!("{plain}.svg")]
+                    .into_iter()
+                    .chain(numbered)
+                    .find(|file| taken.insert(file.clone()))
+                    .unwrap_or_default();
                 fs::write(folder.join(&name), &svg)?;
             }
         }

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -77,6 +78,14 @@ impl Source {
 
     pub fn parse(&self) -> Result<Value, Invalid> {
         yaml::parse(&self.text).map_err(|error| self.at_line(error.line, &error.cause, error.advice))
+    }
+
+    /// The file as a `T`. A value of the wrong shape gets its line and this advice.
+    pub fn parse_as<T: DeserializeOwned>(&self, advice: &str) -> Result<T, Invalid> {
+        serde_path_to_error::deserialize(self.parse()?).map_err(|error| {
+            let path = error.path().to_string();
+            self.locate(Fault::at(&path.split(['.', '[']).collect::<Vec<_>>(), error.to_string(), advice))
+        })
     }
 
     pub fn locate(&self, fault: Fault) -> Invalid {

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Outline};
+use super::outline::Outline;
 use super::survey::{Counter, Weighted, is_too_few};
-use crate::formats::{Origin, Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Row, Table, npy};
+use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Origin, Row, Table, npy};
 use crate::random::{self, Stream};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::{BLOCKS, Estimate, block_of, effective_count, integrated_time, jackknife, relative_weights};

@@ -95,9 +95,12 @@ impl Metrics {
         row = row.number("effective_samples", effective[0]);
         let (mut rng, mut bars) =
             (random::stream("metrics", &[self.seed, random::temperature_word(temperature)]), Vec::new());
-        let magnetization = surveys.each_ref().map(|survey| MAGNETIZATION_BINS.histogram(&survey.magnetization, &survey.weights));
+        let magnetization =
+            surveys.each_ref().map(|survey| MAGNETIZATION_BINS.histogram(&survey.magnetization, &survey.weights));
         let energy = surveys.each_ref().map(|survey| ENERGY_BINS.histogram(&survey.energy, &survey.weights));
-        for (name, bins, [ours, theirs]) in [("magnetization", MAGNETIZATION_BINS, magnetization), ("energy", ENERGY_BINS, energy)] {
+        for (name, bins, [ours, theirs]) in
+            [("magnetization", MAGNETIZATION_BINS, magnetization), ("energy", ENERGY_BINS, energy)]
+        {
             // Its own stream, so that the ceiling is the same for every model scored against this reference.
             let [ceiling, _] = theirs.resampled_score(&theirs, counts, &mut Stream::from_rng(&mut rng));
             let [_, error] = ours.resampled_score(&theirs, counts, &mut Stream::from_rng(&mut rng));

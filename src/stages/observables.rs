@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Outline};
+use super::outline::Outline;
 use super::survey::{Counter, Weighted, is_too_few};
 use crate::formats::{Origin, Row, Table};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};

@@ -63,13 +63,8 @@ impl Plugin {
         let fault = |key: &str, cause: String, advice: &str| {
             source.locate(Fault::at(&key.split('.').collect_vec(), cause, advice))
         };
-        let manifest: Manifest = serde_path_to_error::deserialize(source.parse()?).map_err(|error| {
-            fault(
-                &error.path().to_string(),
-                error.to_string(),
-                "it has `command` (a list of words), `description`, `inputs`, `params` and `fingerprint`",
-            )
-        })?;
+        let manifest: Manifest = source
+            .parse_as("it has `command` (a list of words), `description`, `inputs`, `params` and `fingerprint`")?;
         if manifest.command.is_empty() {
             return Err(fault(
                 "command",

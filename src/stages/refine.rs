@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Outline};
+use super::outline::Outline;
 use super::survey::{Counter, over_stretches};
 use super::whole;
-use crate::formats::{Origin, Configurations, ConfigurationsWriter, Row, Table};
+use crate::formats::{Configurations, ConfigurationsWriter, Origin, Row, Table};
 use crate::random;
 use crate::simd::LANES;
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};

@@ -10,7 +10,7 @@ use super::outline::{ModelOutline, Outline};
 use super::survey::Counter;
 use super::temperatures::Temperatures;
 use super::whole;
-use crate::formats::{Origin, ConfigurationsWriter, LOG_DENSITY, npy};
+use crate::formats::{ConfigurationsWriter, LOG_DENSITY, Origin, npy};
 use crate::models::{self, Architecture, Model, Samples};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
 

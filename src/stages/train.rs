@@ -99,8 +99,9 @@ impl Train {
     fn complete(&mut self) -> (Architecture, Schedule) {
         let implicit = self.model == ModelName::ImplicitGan;
         let (steps, batch, learning_rate, width) = match self.model {
-            ModelName::ImplicitGan | ModelName::CGan => (4000, 64, 5e-4, 16),
-            ModelName::CHgVae => (4000, 64, 2e-3, 16),
+            ModelName::ImplicitGan => (5000, 32, 5e-4, 16),
+            ModelName::CGan => (5000, 32, 1.5e-3, 16),
+            ModelName::CHgVae => (5000, 32, 2e-3, 16),
             ModelName::Autoregressive => (12_000, 32, 2e-3, 64),
         };
         let width = *self.width.get_or_insert(width);
@@ -123,10 +124,7 @@ impl Train {
             ModelName::Autoregressive => Architecture::Autoregressive(Autoregressive { width }),
         };
         let (steps, batch) = (*self.steps.get_or_insert(steps), *self.batch.get_or_insert(batch));
-        (
-            architecture,
-            Schedule { steps, batch, learning_rate: *self.learning_rate.get_or_insert(learning_rate) },
-        )
+        (architecture, Schedule { steps, batch, learning_rate: *self.learning_rate.get_or_insert(learning_rate) })
     }
 
     fn excludes(&self, temperature: f64) -> bool {
@@ -223,7 +221,7 @@ impl Stage for Train {
                 ([&GAN_ONLY[..], &["latent"]].concat(), outline.size.unwrap_or(16).pow(2).min(256))
             }
         };
-        let work = 6e-7 * (schedule.steps * schedule.batch) as f64 * sites as f64;
+        let work = 1.1e-6 * (schedule.steps * schedule.batch) as f64 * sites as f64;
         Ok(Outlook {
             provides: vec![Sort::Model, Sort::Table],
             facts: Some(Arc::new(outline)),

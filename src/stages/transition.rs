@@ -4,7 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{ModelOutline};
+use super::outline::ModelOutline;
 use super::survey::Counter;
 use super::temperatures::Temperatures;
 use super::whole;

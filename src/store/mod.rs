@@ -20,6 +20,7 @@ use anyhow::{Context, Result, bail};
 
 pub use claim::Claim;
 pub use objects::Damaged;
+pub use outside::OutsideHashes;
 pub use record::{Hash, Provenance, Record};
 pub use usage::{LiveRun, Usage, UsedJob};
 
@@ -41,6 +42,7 @@ pub struct Store {
     index: Index,
     /// Objects that this process has hashed, as they were then.
     verified: Mutex<HashSet<Stamp>>,
+    outside: Mutex<OutsideHashes>,
 }
 
 impl Store {
@@ -56,7 +58,7 @@ impl Store {
             );
         }
         let index = Index::at(root.join(FORMAT_FILE).exists().then(|| root.join("index.sled")));
-        Ok(Self { root, index, verified: Mutex::default() })
+        Ok(Self { root, index, verified: Mutex::default(), outside: Mutex::default() })
     }
 
     /// Opens the store at `root` for writing.

@@ -58,6 +58,10 @@ impl Store {
         self.root.join(format!("{RUNS}/{experiment}{LATEST}"))
     }
 
+    fn live_path(&self, experiment: Hash) -> PathBuf {
+        self.root.join(format!("{RUNS}/{experiment}.{:x}{LIVE}", rand::random::<u64>()))
+    }
+
     /// The latest run of the experiment in `file`; empty if there was none.
     pub fn usage(&self, file: &Path) -> Usage {
         read_usage(&self.usage_path(self.experiment_id(file))).unwrap_or_default()
@@ -65,7 +69,7 @@ impl Store {
 
     pub fn start_run(&self, file: &Path) -> Result<LiveRun> {
         let experiment = self.experiment_id(file);
-        let path = self.root.join(format!("{RUNS}/{experiment}.{:x}{LIVE}", rand::random::<u64>()));
+        let path = self.live_path(experiment);
         // Locked before it gets its name, so that nobody takes it for a dead run's.
         let file = self.temporary_file(&[], false).context("cannot write to the cache")?;
         let _ = file.as_file().try_lock();
@@ -87,6 +91,13 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Makes the unfinished runs of the experiment in `from` count as those of the one in `to`.
+    pub fn hand_over(&self, from: &Path, to: &Path) -> Result<()> {
+        let (_gc, from, to) = (self.hold_off_gc(), self.experiment_id(from), self.experiment_id(to));
+        let runs = self.entries(RUNS).filter(|(experiment, _)| *experiment == from);
+        Ok(runs.collect::<Vec<_>>().into_iter().try_for_each(|(_, path)| fs::rename(path, self.live_path(to)))?)
     }
 
     /// The latest run of every experiment.

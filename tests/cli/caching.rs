@@ -25,13 +25,19 @@ sweep:
   gamma: [0.1, 0]
 name: study
 ";
-    let merged = STUDY.replace("stages:\n", "x-a: &a {kind: mcmc}\nx-b: &b {<<: *a, size: 4}\nstages:\n").replace("kind: mcmc, size: $size", "<<: *b");
+    let merged = STUDY
+        .replace("stages:\n", "x-a: &a {kind: mcmc}\nx-b: &b {<<: *a, size: 4}\nstages:\n")
+        .replace("kind: mcmc, size: $size", "<<: *b");
     let utf16: Vec<u8> = format!("\u{feff}{STUDY}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let edits = [
         format!("# a comment\n{STUDY}\n\n").into_bytes(),
         format!("\u{feff}{}", STUDY.replace('\n', "\r\n")).into_bytes(),
         STUDY.replace("[0, 0.1]", "[0.0, 1e-1]").replace("size: 4", "size: \"4\"").into_bytes(),
-        STUDY.replace("samples: 64", "samples: 6_4").replace("from: 0.8", "from: .8").replace("steps: 10", "steps: 1e1").into_bytes(),
+        STUDY
+            .replace("samples: 64", "samples: 6_4")
+            .replace("from: 0.8", "from: .8")
+            .replace("steps: 10", "steps: 1e1")
+            .into_bytes(),
         reordered.into(),
         merged.into_bytes(),
         utf16,
@@ -50,7 +56,15 @@ fn a_new_value_runs_only_its_own_jobs_and_an_old_one_none() {
     let project = Project::new(STUDY);
     project.run("");
     project.write(FILE, STUDY.replace("[0, 0.1]", "[0, 0.1, 5]"));
-    let own = ["generated[5,full]", "generated[5,limited]", "model[5,full]", "model[5,limited]", "report", "scores[5,full]", "scores[5,limited]"];
+    let own = [
+        "generated[5,full]",
+        "generated[5,limited]",
+        "model[5,full]",
+        "model[5,limited]",
+        "report",
+        "scores[5,full]",
+        "scores[5,limited]",
+    ];
     assert_eq!(project.run(""), own);
     project.write(FILE, STUDY);
     assert_eq!(project.run(""), NOTHING);
@@ -65,7 +79,11 @@ fn plan_names_the_field_that_changed_and_runs_nothing() {
 
     let plan = project.xyexp("plan e.yaml --set model.steps=20").exits(0).out;
     assert!(plan.contains("model[gamma=0.1,training=full]: steps 10 -> 20\n"), "{plan}");
-    assert!(plan.contains("scores[gamma=0,training=limited]: waits for generated\n") && plan.ends_with("13 stale, 2 cached\n"), "{plan}");
+    assert!(
+        plan.contains("scores[gamma=0,training=limited]: waits for generated\n")
+            && plan.ends_with("13 stale, 2 cached\n"),
+        "{plan}"
+    );
     let jobs = project.xyexp("plan e.yaml --json --set gamma=7 --set training=full").exits(0).jobs();
     let job = |stage: &str| jobs.iter().find(|job| job["stage"] == stage).unwrap();
     assert!(job("model")["reason"].as_str().unwrap().ends_with("-> 7") && job("model")["key"].is_string());
@@ -111,10 +129,23 @@ stages:
   gathered: {kind: list, inputs: {parts: joined}, gather: [seed]}
 ",
     );
-    project.plugin("list", "inputs: {parts: table}", "grep '\"seed\"\\|\"size\"' \"$XYEXP_JOB\" | tr -d ' \\n' > labels.txt");
+    project.plugin(
+        "list",
+        "inputs: {parts: table}",
+        "grep '\"seed\"\\|\"size\"' \"$XYEXP_JOB\" | tr -d ' \\n' > labels.txt",
+    );
     let ran = project.run("");
     assert_eq!(ran.iter().filter(|name| name.starts_with("a[")).count(), 8);
-    let rest = ["b[3]", "b[4]", "gathered[3,warm]", "gathered[4,warm]", "joined[3,1,warm]", "joined[3,3,warm]", "joined[4,1,warm]", "joined[4,3,warm]"];
+    let rest = [
+        "b[3]",
+        "b[4]",
+        "gathered[3,warm]",
+        "gathered[4,warm]",
+        "joined[3,1,warm]",
+        "joined[3,3,warm]",
+        "joined[4,1,warm]",
+        "joined[4,3,warm]",
+    ];
     assert_eq!(ran[8..], rest);
     let labels = std::fs::read_to_string(project.export("gathered").join("size=4,heat=warm/labels.txt")).unwrap();
     assert_eq!(labels, r#""seed":"1""seed":"3""#);

@@ -64,16 +64,26 @@ fn the_results_folder_drops_its_own_old_files_and_keeps_the_users() {
     assert!(project.path("out/report.html").exists());
     project.write("e.yaml", STUDY.replace("scores", "marks"));
     project.run("--out out");
-    assert!(project.path("out/marks/metrics.csv").exists() && !project.path("out/scores").exists() && project.read("out/notes.txt") == "mine");
+    assert!(
+        project.path("out/marks/metrics.csv").exists()
+            && !project.path("out/scores").exists()
+            && project.read("out/notes.txt") == "mine"
+    );
 }
 
 #[test]
 fn graph_prints_both_languages_with_names_as_text() {
     let project = Project::new(&STUDY.replace("truth", "'the \"truth\"'"));
     let dot = project.xyexp("graph e.yaml").exits(0).out;
-    assert!(dot.starts_with("digraph {") && dot.contains(r#"the \"truth\" (mcmc)"#) && dot.matches("->").count() == 6, "{dot}");
+    assert!(
+        dot.starts_with("digraph {") && dot.contains(r#"the \"truth\" (mcmc)"#) && dot.matches("->").count() == 6,
+        "{dot}"
+    );
     let mermaid = project.xyexp("graph e.yaml --format mermaid").exits(0).out;
-    assert!(mermaid.contains("s1[\"the #34;truth#34; (mcmc)\"]") && mermaid.contains("s0 -->|\"data\"| s2"), "{mermaid}");
+    assert!(
+        mermaid.contains("s1[\"the #34;truth#34; (mcmc)\"]") && mermaid.contains("s0 -->|\"data\"| s2"),
+        "{mermaid}"
+    );
 }
 
 #[test]
@@ -84,14 +94,18 @@ fn init_makes_a_project_in_which_every_bundled_experiment_plans() {
     assert!(project.read("study/experiments/bkt.yaml").contains("mine"));
     std::fs::remove_file(project.path("study/experiments/bkt.yaml")).unwrap();
     project.xyexp("init study").exits(0);
-    for original in ["experiments", "plugins"].iter().flat_map(|folder| files_in(&crate::project::repository().join(folder))) {
+    for original in
+        ["experiments", "plugins"].iter().flat_map(|folder| files_in(&crate::project::repository().join(folder)))
+    {
         let name = format!("study/{}", original.strip_prefix(crate::project::repository()).unwrap().display());
         if name.contains("__pycache__") {
             continue;
         }
         assert_eq!(project.read(&name), std::fs::read_to_string(&original).unwrap(), "{name} is outdated");
         if name.starts_with("study/experiments") && name.ends_with(".yaml") {
-            for arguments in ["", "--set size=16", "--set size=12"].iter().take(if name.contains("bkt") { 1 } else { 3 }) {
+            for arguments in
+                ["", "--set size=16", "--set size=12"].iter().take(if name.contains("bkt") { 1 } else { 3 })
+            {
                 assert!(project.xyexp(&format!("plan {name} {arguments}")).exits(0).out.contains("report: waits for"));
             }
         }

@@ -67,11 +67,15 @@ fn kills_at_random_moments_end_in_the_bytes_of_an_undisturbed_run() {
 
 #[test]
 fn an_interrupted_job_resumes_from_its_checkpoint_with_the_same_bytes() {
-    for (stage, longer, stop) in [("model", "--set model.steps=1500", Signal::INT), ("data", "--set data.size=48", Signal::TERM)] {
+    for (stage, longer, stop) in
+        [("model", "--set model.steps=1500", Signal::INT), ("data", "--set data.size=48", Signal::TERM)]
+    {
         let (project, undisturbed) = (long_project(), long_project());
         undisturbed.run(&format!("{stage} {longer}"));
         let run = project.start(&format!("run e.yaml {stage} {longer}"));
-        wait_until("the job is under way", || project.xyexp(&format!("logs e.yaml {stage} {longer}")).out.contains("cpus="));
+        wait_until("the job is under way", || {
+            project.xyexp(&format!("logs e.yaml {stage} {longer}")).out.contains("cpus=")
+        });
         std::thread::sleep(Duration::from_millis(100));
         signal(&run, stop);
         Finished::of(run).exits(130);
@@ -100,11 +104,16 @@ fn a_plugin_and_its_children_end_with_the_run_and_store_nothing() {
 
 #[test]
 fn a_full_disk_is_named_and_loses_nothing_finished() {
-    let project = Project::new("sweep: {seed: [1, 2, 3]}\nstages: {s: {kind: mcmc, size: 16, temperatures: 1, samples: 3000, seed: $seed}}");
+    let project = Project::new(
+        "sweep: {seed: [1, 2, 3]}\nstages: {s: {kind: mcmc, size: 16, temperatures: 1, samples: 3000, seed: $seed}}",
+    );
     let script = "mkdir cache && mount -t tmpfs -o size=8m tmpfs cache || exit 77
         \"$0\" run e.yaml --jobs 1; echo \"exit $?\" >&2
         mount -o remount,size=32m cache && \"$0\" run e.yaml --json";
-    let started = project.program("unshare").args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_xyexp")]).spawn();
+    let started = project
+        .program("unshare")
+        .args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_xyexp")])
+        .spawn();
     match started.map(Finished::of) {
         Ok(run) if run.err.contains("exit ") => {
             let run = run.exits(0).says(&["disk is full", "exit 1"]);

@@ -27,25 +27,44 @@ fn corrected_samples_are_exact_even_from_an_undertrained_model() {
         project.run(&format!("--set steps={steps}"));
         let table = project.table("measured", "observables.csv");
         for column in COLUMNS {
-            for (temperature, ours) in table.numbers("temperature").unwrap().into_iter().zip(estimates(&table, column)) {
-                assert_within_4_sigma(&format!("{column} at T = {temperature} after {steps} steps"), ours, reference(column, 8.0, temperature));
+            for (temperature, ours) in table.numbers("temperature").unwrap().into_iter().zip(estimates(&table, column))
+            {
+                assert_within_4_sigma(
+                    &format!("{column} at T = {temperature} after {steps} steps"),
+                    ours,
+                    reference(column, 8.0, temperature),
+                );
             }
         }
     }
     let (raw, error) = estimates(&project.table("uncorrected", "observables.csv"), "energy")[0];
-    assert!((raw - reference("energy", 8.0, 0.9).0).abs() > 10.0 * error, "the model is too good to test the correction");
+    assert!(
+        (raw - reference("energy", 8.0, 0.9).0).abs() > 10.0 * error,
+        "the model is too good to test the correction"
+    );
 }
 
 #[test]
 fn the_errors_of_corrected_samples_cover_as_they_claim() {
     let project = Project::new(EXACT);
-    project.run(&format!("measured --set steps=200 --set temperatures=0.9 --set samples=4000 --sweep seed={}", (0..40).join(",")));
+    project.run(&format!(
+        "measured --set steps=200 --set temperatures=0.9 --set samples=4000 --sweep seed={}",
+        (0..40).join(",")
+    ));
     let table = project.table("measured", "observables.csv");
     for (method, column) in iproduct!(["metropolis", "reweight"], COLUMNS) {
-        let (truth, rows) = (reference(column, 8.0, 0.9).0, table.filtered("method", |cell| cell.to_string() == method).unwrap());
-        let pulls = estimates(&rows, column).into_iter().map(|(value, error)| (value - truth) / error).filter(|pull| pull.is_finite()).collect_vec();
+        let (truth, rows) =
+            (reference(column, 8.0, 0.9).0, table.filtered("method", |cell| cell.to_string() == method).unwrap());
+        let pulls = estimates(&rows, column)
+            .into_iter()
+            .map(|(value, error)| (value - truth) / error)
+            .filter(|pull| pull.is_finite())
+            .collect_vec();
         let ratio = (pulls.iter().map(|pull| pull * pull).sum::<f64>() / pulls.len() as f64).sqrt();
-        assert!(pulls.len() >= 36 && (0.55..1.5).contains(&ratio), "{column} by {method}: the scatter is {ratio} times the stated error");
+        assert!(
+            pulls.len() >= 36 && (0.55..1.5).contains(&ratio),
+            "{column} by {method}: the scatter is {ratio} times the stated error"
+        );
     }
 }
 
@@ -55,12 +74,25 @@ fn the_free_energy_agrees_with_thermodynamic_integration() {
     const INTERVALS: usize = 20;
     let temperatures = (1..=INTERVALS).map(|step| INTERVALS as f64 / step as f64).join(", ");
     for size in [5, 6, 8] {
-        let project = Project::new(&format!("{EXACT}  ladder: {{kind: mcmc, size: $size, temperatures: [{temperatures}], samples: 40000, keep: false}}"));
-        project.run(&format!("corrected ladder --set size={size} --set temperatures=1 --set method=reweight --set steps=300"));
+        let project = Project::new(&format!(
+            "{EXACT}  ladder: {{kind: mcmc, size: $size, temperatures: [{temperatures}], samples: 40000, keep: false}}"
+        ));
+        project.run(&format!(
+            "corrected ladder --set size={size} --set temperatures=1 --set method=reweight --set steps=300"
+        ));
         let energies = estimates(&project.table("ladder", "observables.csv"), "energy");
-        let weight = |step: usize| if step == INTERVALS { 1.0 } else { 2.0 + 2.0 * (step % 2) as f64 } / (3 * INTERVALS) as f64;
-        let terms = energies.iter().rev().zip(1..).map(|((value, error), step)| (value * weight(step), error * weight(step))).collect_vec();
-        let integrated = (terms.iter().map(|term| term.0).sum::<f64>() - TAU.ln(), terms.iter().map(|term| term.1.powi(2)).sum::<f64>().sqrt());
+        let weight =
+            |step: usize| if step == INTERVALS { 1.0 } else { 2.0 + 2.0 * (step % 2) as f64 } / (3 * INTERVALS) as f64;
+        let terms = energies
+            .iter()
+            .rev()
+            .zip(1..)
+            .map(|((value, error), step)| (value * weight(step), error * weight(step)))
+            .collect_vec();
+        let integrated = (
+            terms.iter().map(|term| term.0).sum::<f64>() - TAU.ln(),
+            terms.iter().map(|term| term.1.powi(2)).sum::<f64>().sqrt(),
+        );
         let measured = estimates(&project.table("corrected", "efficiency.csv"), "free_energy")[0];
         assert!(measured.1 < 5e-4);
         assert_within_4_sigma(&format!("the free energy at L = {size}"), measured, integrated);
@@ -71,7 +103,9 @@ fn the_free_energy_agrees_with_thermodynamic_integration() {
 fn too_few_effective_samples_give_no_number() {
     let project = Project::new(EXACT);
     project.run("--set steps=1 --set temperatures=0.3 --set samples=2000");
-    assert!(project.table("corrected", "efficiency.csv").numbers("free_energy").unwrap().iter().all(|value| value.is_nan()));
+    assert!(
+        project.table("corrected", "efficiency.csv").numbers("free_energy").unwrap().iter().all(|value| value.is_nan())
+    );
     assert!(project.table("measured", "observables.csv").numbers("energy").unwrap().iter().all(|value| value.is_nan()));
     assert!(project.table("uncorrected", "observables.csv").numbers("energy").unwrap()[0].is_finite());
 }
@@ -86,14 +120,20 @@ fn metrics_honour_weights_and_repeats() {
     let column = |stage, column| project.table(stage, "metrics.csv").numbers(column).unwrap();
     for method in 0..2 {
         assert!(column("scores", "overlap_energy")[method] > column("scores", "ceiling_overlap_energy")[method] - 3.0);
-        assert!(column("scores", "ceiling_overlap_energy")[method] < column("raw_scores", "ceiling_overlap_energy")[0] - 0.5);
+        assert!(
+            column("scores", "ceiling_overlap_energy")[method]
+                < column("raw_scores", "ceiling_overlap_energy")[0] - 0.5
+        );
     }
     assert!(column("raw_scores", "overlap_energy")[0] < column("raw_scores", "ceiling_overlap_energy")[0] - 6.0);
 }
 
 #[test]
 fn what_cannot_be_corrected_or_cannot_take_weights_says_so() {
-    Project::new(&format!("{STUDY}  c: {{kind: correct, inputs: {{samples: generated}}}}")).xyexp("run e.yaml").exits(2).says(&["no density", "`refine`"]);
+    Project::new(&format!("{STUDY}  c: {{kind: correct, inputs: {{samples: generated}}}}"))
+        .xyexp("run e.yaml")
+        .exits(2)
+        .says(&["no density", "`refine`"]);
     for reader in ["{kind: refine, inputs: {samples: corrected}}", "{kind: train, inputs: {data: corrected}}"] {
         Project::new(&format!("{EXACT}  reader: {reader}")).xyexp("run e.yaml").exits(2).says(&["weighted samples"]);
     }

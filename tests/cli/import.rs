@@ -2,7 +2,8 @@
 
 use crate::project::{Project, files_in, npy, read_npy, repository};
 
-const IMPORT: &str = "params: {unit: radians}\nstages: {s: {kind: import, path: données 1.npy, temperatures: [1.5, 0.5], unit: $unit}}";
+const IMPORT: &str =
+    "params: {unit: radians}\nstages: {s: {kind: import, path: données 1.npy, temperatures: [1.5, 0.5], unit: $unit}}";
 const PATH: &str = "données 1.npy";
 
 fn angles() -> impl Iterator<Item = f32> + Clone {
@@ -15,12 +16,18 @@ fn every_layout_gives_the_same_angles() {
     assert_eq!(fixtures.len(), 11);
     for fixture in fixtures {
         let name = fixture.file_name().unwrap().to_str().unwrap();
-        let project = Project::new(&IMPORT.replace(PATH, name).replace("radians}", &format!("{}}}", name.split('-').next().unwrap())));
+        let project = Project::new(
+            &IMPORT.replace(PATH, name).replace("radians}", &format!("{}}}", name.split('-').next().unwrap())),
+        );
         project.write(name, std::fs::read(&fixture).unwrap());
         project.run("");
         let folder = project.export("s");
         let (shape, imported) = read_npy::<f32>(&folder.join("angles.npy"));
-        assert!(shape == [2, 3, 4, 4] && imported.iter().zip(angles()).all(|(ours, right)| ((ours - right) / 2.0).sin().abs() < 1e-6), "{name}");
+        assert!(
+            shape == [2, 3, 4, 4]
+                && imported.iter().zip(angles()).all(|(ours, right)| ((ours - right) / 2.0).sin().abs() < 1e-6),
+            "{name}"
+        );
         assert_eq!(read_npy::<f64>(&folder.join("temperatures.npy")).1, [1.5, 0.5]);
     }
 }

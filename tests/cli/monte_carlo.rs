@@ -26,9 +26,13 @@ fn every_algorithm_and_path_agrees_with_the_reference_program() {
     let table = reference_observables();
     let points = izip!(table.numbers("size").unwrap(), table.numbers("temperature").unwrap()).collect_vec();
     let stage = |(row, (size, temperature))| {
-        format!("  s{row}: {{kind: mcmc, size: {size}, temperatures: {temperature}, samples: 12000, keep: false, algorithm: $algorithm}}\n")
+        format!(
+            "  s{row}: {{kind: mcmc, size: {size}, temperatures: {temperature}, samples: 12000, keep: false, algorithm: $algorithm}}\n"
+        )
     };
-    for (variant, project) in every_variant(&format!("stages:\n{}", points.iter().copied().enumerate().map(stage).join(""))) {
+    for (variant, project) in
+        every_variant(&format!("stages:\n{}", points.iter().copied().enumerate().map(stage).join("")))
+    {
         for (row, &(size, temperature)) in points.iter().enumerate() {
             let measured = project.table(&format!("s{row}"), "observables.csv");
             for column in ["energy", "magnetization", "specific_heat", "helicity", "vortex_density", "chi"] {
@@ -67,9 +71,15 @@ stages:
     for (variant, project) in every_variant(&stages) {
         for (size, values) in published {
             let measured = project.table(&format!("s{size}"), "observables.csv");
-            for (&theirs, (column, unit)) in values.iter().zip([("helicity", temperature), ("chi", 1.0), ("correlation_length", size as f64)]) {
+            for (&theirs, (column, unit)) in
+                values.iter().zip([("helicity", temperature), ("chi", 1.0), ("correlation_length", size as f64)])
+            {
                 let (value, error) = estimates(&measured, column)[0];
-                assert_within_4_sigma(&format!("{variant}: {column} at L = {size}"), (value / unit, error / unit), theirs);
+                assert_within_4_sigma(
+                    &format!("{variant}: {column} at L = {size}"),
+                    (value / unit, error / unit),
+                    theirs,
+                );
             }
         }
     }
@@ -80,9 +90,15 @@ fn the_ends_of_the_temperature_range_follow_their_expansions() {
     let stages = "sweep: {size: [3, 5, 12]}\nstages: {s: {kind: mcmc, size: $size, temperatures: [0.01, 100], samples: 4000, algorithm: $algorithm}}";
     for (variant, project) in every_variant(stages) {
         let table = project.table("s", "observables.csv");
-        for (size, temperature, energy) in izip!(table.numbers("size").unwrap(), table.numbers("temperature").unwrap(), estimates(&table, "energy")) {
+        for (size, temperature, energy) in
+            izip!(table.numbers("size").unwrap(), table.numbers("temperature").unwrap(), estimates(&table, "energy"))
+        {
             // Each with the size of the next term of its series.
-            let expected = if temperature < 1.0 { (-2.0 + temperature / 2.0 * (1.0 - 1.0 / (size * size)), 1e-4 / 16.0) } else { (-0.01, 5e-5) };
+            let expected = if temperature < 1.0 {
+                (-2.0 + temperature / 2.0 * (1.0 - 1.0 / (size * size)), 1e-4 / 16.0)
+            } else {
+                (-0.01, 5e-5)
+            };
             assert_within_4_sigma(&format!("{variant}: L = {size}, T = {temperature}"), energy, expected);
         }
     }
@@ -101,12 +117,16 @@ fn stored_samples_are_independent_and_depend_on_nothing_but_their_own_request() 
     let energies = angles.chunks(49).map(|sample| Plain::new(sample).energy()).collect_vec();
     assert_eq!(energies.iter().map(|energy| energy.to_bits()).unique().count(), 70000);
     let mean = energies.iter().sum::<f64>() / 7e4;
-    let covariance = |lag: usize| energies.iter().zip(&energies[lag..]).map(|(a, b)| (a - mean) * (b - mean)).sum::<f64>();
+    let covariance =
+        |lag: usize| energies.iter().zip(&energies[lag..]).map(|(a, b)| (a - mean) * (b - mean)).sum::<f64>();
     let reported = project.table("s", "diagnostics.csv").numbers("autocorrelation_energy").unwrap()[0];
     assert!(reported < 0.1 && (covariance(1) / covariance(0) - reported).abs() < 0.002);
 
     project.run("--set s.temperatures=[0.4,1.1]");
-    assert_eq!(read_npy::<f32>(&project.export("s --set s.temperatures=[0.4,1.1]").join("angles.npy")).1[angles.len()..], angles);
+    assert_eq!(
+        read_npy::<f32>(&project.export("s --set s.temperatures=[0.4,1.1]").join("angles.npy")).1[angles.len()..],
+        angles
+    );
 }
 
 #[test]
@@ -140,7 +160,8 @@ impl Plain {
     }
 
     fn mean(&self, of: impl Fn(usize, usize) -> f64) -> f64 {
-        iproduct!(0..self.size, 0..self.size).map(|(row, column)| of(row, column)).sum::<f64>() / self.angles.len() as f64
+        iproduct!(0..self.size, 0..self.size).map(|(row, column)| of(row, column)).sum::<f64>()
+            / self.angles.len() as f64
     }
 
     pub fn energy(&self) -> f64 {
@@ -163,20 +184,27 @@ impl Plain {
 
 #[test]
 fn observables_follow_their_definitions() {
-    let project = Project::new("stages: {s: {kind: mcmc, size: 5, temperatures: 1.6, samples: 37}, o: {kind: observables, inputs: {samples: s}}}");
+    let project = Project::new(
+        "stages: {s: {kind: mcmc, size: 5, temperatures: 1.6, samples: 37}, o: {kind: observables, inputs: {samples: s}}}",
+    );
     project.run("");
     let angles = read_npy::<f32>(&project.export("s").join("angles.npy")).1;
     let samples = angles.chunks(25).map(Plain::new).collect_vec();
     let mean = |of: &dyn Fn(&Plain) -> f64| samples.iter().map(of).sum::<f64>() / 37.0;
     let from_mean_direction = |one: &Plain, site: usize| one.angles[site] - one.mean_spin().1.atan2(one.mean_spin().0);
     let pairs = |site| iproduct!(0..37, 0..37).filter(|(a, b)| a != b).map(move |(a, b)| (site, a, b));
-    let between = |(site, a, b): (usize, usize, usize)| (from_mean_direction(&samples[a], site) - from_mean_direction(&samples[b], site)).cos();
+    let between = |(site, a, b): (usize, usize, usize)| {
+        (from_mean_direction(&samples[a], site) - from_mean_direction(&samples[b], site)).cos()
+    };
     let ring = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)];
     let expected = [
         ("energy", mean(&Plain::energy)),
         ("vortex_density", mean(&|one| one.windings(&[(0, 0), (0, 1), (1, 1), (1, 0)], |winding| winding != 0))),
         ("vorticity", mean(&|one| one.windings(&ring, |winding| winding == 1))),
-        ("kappa", (0..25).map(|site| (pairs(site).map(between).sum::<f64>() / (37.0 * 36.0)).abs()).sum::<f64>() / 25.0),
+        (
+            "kappa",
+            (0..25).map(|site| (pairs(site).map(between).sum::<f64>() / (37.0 * 36.0)).abs()).sum::<f64>() / 25.0,
+        ),
     ];
     for (stage, (column, value)) in iproduct!(["s", "o"], expected) {
         let measured = project.table(stage, "observables.csv").numbers(column).unwrap()[0];
@@ -200,20 +228,36 @@ stages:
 ",
     );
     // Ordered samples have m = 1 and e = -2; striped ones have m = 0 and e = 0.
-    let sample = |(striped, turn): (bool, f32)| (0..16).map(move |site| turn + if striped && site % 2 == 1 { PI as f32 } else { 0.0 });
-    project.write("ours.npy", npy(&[4, 4, 4], [(false, 0.1), (false, 0.2), (false, 0.3), (true, 0.4)].into_iter().flat_map(sample)));
+    let sample = |(striped, turn): (bool, f32)| {
+        (0..16).map(move |site| turn + if striped && site % 2 == 1 { PI as f32 } else { 0.0 })
+    };
+    project.write(
+        "ours.npy",
+        npy(&[4, 4, 4], [(false, 0.1), (false, 0.2), (false, 0.3), (true, 0.4)].into_iter().flat_map(sample)),
+    );
     project.write("theirs.npy", npy(&[2, 4, 4], [(false, 0.5), (true, 0.6)].into_iter().flat_map(sample)));
     project.run("");
     let value = |stage: &str, column: &str| project.comparison(stage)[0][column].as_f64().unwrap();
-    for (column, expected) in [("overlap_magnetization", 75.0), ("overlap_energy", 75.0), ("emd_magnetization", 0.25 * 0.975), ("emd_energy", 0.25 * 1.975)] {
+    for (column, expected) in [
+        ("overlap_magnetization", 75.0),
+        ("overlap_energy", 75.0),
+        ("emd_magnetization", 0.25 * 0.975),
+        ("emd_energy", 0.25 * 1.975),
+    ] {
         assert!((value("known", column) - expected).abs() < 1e-9, "{column}");
     }
     // Independent sets of 500 score 90.1 and 87.7 on average.
     for (column, typical) in [("overlap_magnetization", 90.1), ("overlap_energy", 87.7)] {
-        assert!((value("perfect", column) - typical).abs() < 1.5 && (value("perfect", &format!("ceiling_{column}")) - typical).abs() < 1.0);
+        assert!(
+            (value("perfect", column) - typical).abs() < 1.5
+                && (value("perfect", &format!("ceiling_{column}")) - typical).abs() < 1.0
+        );
     }
     let cold = project.table("perfect", "metrics.csv").filtered("temperature", |cell| cell.number() == 0.75).unwrap();
-    assert!((value("perfect", "cold_emd_energy") - cold.numbers("emd_energy").unwrap().iter().sum::<f64>() / 3.0).abs() < 1e-12);
+    assert!(
+        (value("perfect", "cold_emd_energy") - cold.numbers("emd_energy").unwrap().iter().sum::<f64>() / 3.0).abs()
+            < 1e-12
+    );
 }
 
 #[test]
@@ -228,11 +272,18 @@ stages:
     );
     project.write("flat.npy", npy(&[2001, 8, 8], (0..2001 * 64).map(|site| (site % 2) as f32 * 2.0)));
     project.run("");
-    assert_within_4_sigma("energy", estimates(&project.table("measured", "observables.csv"), "energy")[0], reference("energy", 8.0, 0.9));
+    assert_within_4_sigma(
+        "energy",
+        estimates(&project.table("measured", "observables.csv"), "energy")[0],
+        reference("energy", 8.0, 0.9),
+    );
     let table = project.table("refined", "relaxation.csv");
     assert_eq!(table.rows.len(), 3 * 61);
     let first = estimates(&table.filtered("sweep", |cell| cell.number() == 0.0).unwrap(), "energy");
-    assert!((first[0].0 + 1.0 + 2f64.cos()).abs() < 1e-6 && first[1].0.abs() < 4.0 * first[1].1 && first[2].0 == -2.0, "{first:?}");
+    assert!(
+        (first[0].0 + 1.0 + 2f64.cos()).abs() < 1e-6 && first[1].0.abs() < 4.0 * first[1].1 && first[2].0 == -2.0,
+        "{first:?}"
+    );
 }
 
 #[test]
@@ -254,6 +305,9 @@ stages:
     assert!(error < 0.01 && fit["chi2_per_dof"].as_f64().unwrap() < 8.0, "{fit}");
     assert!(project.read("results/e/report.html").contains("2T/π"));
     for range in ["{from: 0.6, to: 0.8, count: 3}", "{from: 1, to: 1.3, count: 3}"] {
-        project.xyexp(&format!("run e.yaml --set 'range={range}' --set s.samples=4000")).exits(1).says(&["do not bracket"]);
+        project
+            .xyexp(&format!("run e.yaml --set 'range={range}' --set s.samples=4000"))
+            .exits(1)
+            .says(&["do not bracket"]);
     }
 }

@@ -11,9 +11,15 @@ const NOTHING: [&str; 0] = [];
 
 #[test]
 fn a_plugin_gets_typed_parameters_and_its_summary_is_compared() {
-    let project = Project::new("stages: {s: {kind: echo, rate: 2, count: '1_000', title: \"$$(touch x); 'a'\", flag: yes, resources: {cpus: 2}}}");
+    let project = Project::new(
+        "stages: {s: {kind: echo, rate: 2, count: '1_000', title: \"$$(touch x); 'a'\", flag: yes, resources: {cpus: 2}}}",
+    );
     let manifest = "description: Repeats its job\nparams: {rate: 0.5, count: 1, title: none, flag: false, list: [1.0]}";
-    project.plugin("echo", manifest, "test -z \"$(ls -A)\" && cp \"$XYEXP_JOB\" job.json && echo '{\"score\": 7}' > summary.json");
+    project.plugin(
+        "echo",
+        manifest,
+        "test -z \"$(ls -A)\" && cp \"$XYEXP_JOB\" job.json && echo '{\"score\": 7}' > summary.json",
+    );
     project.run("--jobs 2");
     let job: Value = serde_json::from_slice(&fs::read(project.export("s").join("job.json")).unwrap()).unwrap();
     let params = json!({"count": 1000, "flag": true, "list": [1], "rate": 2.0, "title": "$(touch x); 'a'"});
@@ -28,7 +34,11 @@ fn a_plugin_gets_typed_parameters_and_its_summary_is_compared() {
 #[test]
 fn an_edit_to_a_helper_reruns_the_plugin_even_with_the_same_size_and_time() {
     let project = Project::new("stages: {s: {kind: sourced}}");
-    project.plugin("sourced", "fingerprint: [sh, -c, 'cat \"$PROJECT/libraries\"']", ". \"$(dirname \"$0\")/lib/helper.sh\"");
+    project.plugin(
+        "sourced",
+        "fingerprint: [sh, -c, 'cat \"$PROJECT/libraries\"']",
+        ". \"$(dirname \"$0\")/lib/helper.sh\"",
+    );
     project.write("plugins/sourced/lib/helper.sh", "echo 1 > out");
     project.write("libraries", "one");
     // Long enough for the file's hash to be remembered.
@@ -81,17 +91,27 @@ fn a_failing_plugin_shows_the_end_of_its_output_and_its_log() {
 fn linked_outputs_are_copied_and_their_targets_left_alone() {
     let project = Project::new("stages: {s: {kind: linker}}");
     project.write("mine/data.txt", "mine");
-    project.plugin("linker", "", "ln -s \"$PROJECT/mine\" folder; ln -s \"$PROJECT/mine/data.txt\" soft; ln \"$PROJECT/mine/data.txt\" hard");
+    project.plugin(
+        "linker",
+        "",
+        "ln -s \"$PROJECT/mine\" folder; ln -s \"$PROJECT/mine/data.txt\" soft; ln \"$PROJECT/mine/data.txt\" hard",
+    );
     project.run("");
     assert!(!fs::metadata(project.path("mine/data.txt")).unwrap().permissions().readonly());
     project.write("mine/data.txt", "changed");
     let exported = project.export("s");
-    assert!(["folder/data.txt", "soft", "hard"].iter().all(|name| fs::read_to_string(exported.join(name)).unwrap() == "mine"));
+    assert!(
+        ["folder/data.txt", "soft", "hard"]
+            .iter()
+            .all(|name| fs::read_to_string(exported.join(name)).unwrap() == "mine")
+    );
 }
 
 #[test]
 fn a_plugins_configurations_are_checked_by_their_readers() {
-    let project = Project::new("stages: {s: {kind: copier}, truth: {kind: mcmc, size: 4, temperatures: 1}, m: {kind: metrics, inputs: {samples: s, reference: truth}}}");
+    let project = Project::new(
+        "stages: {s: {kind: copier}, truth: {kind: mcmc, size: 4, temperatures: 1}, m: {kind: metrics, inputs: {samples: s, reference: truth}}}",
+    );
     project.plugin("copier", "", "cp \"$PROJECT\"/made/* .");
     project.run("truth");
     project.xyexp("export e.yaml truth --to made").exits(0);
@@ -107,8 +127,13 @@ fn a_rust_program_registers_a_kind_through_the_library() {
     if !example.exists() {
         return crate::project::skip("the Rust example", "only a whole `cargo test` builds it");
     }
-    let project = Project::new("stages: {s: {kind: mcmc, size: 5, temperatures: 1}, n: {kind: nematic, inputs: {samples: s}, order: 1}}");
+    let project = Project::new(
+        "stages: {s: {kind: mcmc, size: 5, temperatures: 1}, n: {kind: nematic, inputs: {samples: s}, order: 1}}",
+    );
     Finished::of(project.program(example.to_str().unwrap()).args(["run", "e.yaml"]).spawn().unwrap()).exits(0);
-    let (order, magnetization) = (project.table("n", "nematic.csv").numbers("order"), project.table("s", "observables.csv").numbers("magnetization"));
+    let (order, magnetization) = (
+        project.table("n", "nematic.csv").numbers("order"),
+        project.table("s", "observables.csv").numbers("magnetization"),
+    );
     assert!((order.unwrap()[0] - magnetization.unwrap()[0]).abs() < 1e-6);
 }

@@ -80,7 +80,8 @@ impl Finished {
     /// The sorted names of the jobs with this status, as `stage` or `stage[label,label]`.
     pub fn with_status(&self, status: &str) -> Vec<String> {
         let name = |job: &Value| {
-            let labels: Vec<_> = job["axes"].as_object().unwrap().values().map(|label| label.as_str().unwrap()).collect();
+            let labels: Vec<_> =
+                job["axes"].as_object().unwrap().values().map(|label| label.as_str().unwrap()).collect();
             let stage = job["stage"].as_str().unwrap();
             if labels.is_empty() { stage.to_owned() } else { format!("{stage}[{}]", labels.join(",")) }
         };
@@ -126,7 +127,11 @@ impl Project {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).env_remove("XYEXP_CACHE").env("PROJECT", self.folder.path());
-        command.envs(self.environment.iter().cloned()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .envs(self.environment.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -158,7 +163,9 @@ impl Project {
     #[track_caller]
     pub fn bytes(&self, stage: &str) -> BTreeMap<PathBuf, String> {
         let folder = self.export(stage);
-        let hash = |path: PathBuf| (path.strip_prefix(&folder).unwrap().to_owned(), blake3::hash(&fs::read(&path).unwrap()).to_string());
+        let hash = |path: PathBuf| {
+            (path.strip_prefix(&folder).unwrap().to_owned(), blake3::hash(&fs::read(&path).unwrap()).to_string())
+        };
         files_in(&folder).into_iter().map(hash).collect()
     }
 
@@ -223,7 +230,7 @@ pub fn signal(child: &Child, signal: rustix::process::Signal) {
 pub fn skip(what: &str, why: &str) {
     use std::io::Write;
     assert!(std::env::var_os("XYEXP_TEST_EVERYTHING").is_none(), "{what} cannot run: {why}");
-    writeln!(std::io::stderr(), "skipped {what}: {why}").unwrap();
+    std::io::stderr().write_all(format!("skipped {what}: {why}\n").as_bytes()).unwrap();
 }
 
 /// A column and its errors.
@@ -233,7 +240,10 @@ pub fn estimates(table: &Table, column: &str) -> Vec<(f64, f64)> {
 
 #[track_caller]
 pub fn assert_within_4_sigma(what: &str, (ours, our_error): (f64, f64), (theirs, their_error): (f64, f64)) {
-    assert!((ours - theirs).abs() <= 4.0 * our_error.hypot(their_error), "{what}: {ours} ± {our_error} against {theirs} ± {their_error}");
+    assert!(
+        (ours - theirs).abs() <= 4.0 * our_error.hypot(their_error),
+        "{what}: {ours} ± {our_error} against {theirs} ± {their_error}"
+    );
 }
 
 /// The observables of a separate float64 Wolff and Metropolis program, 200,000 samples a row.

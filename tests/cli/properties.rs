@@ -28,13 +28,24 @@ fn random_edits_of_random_graphs_rerun_exactly_what_is_stale() {
         let (mut rng, project) = (Rng::seed_from_u64(seed), Project::new(""));
         project.plugin("source", "params: {value: 0}", SCRIPT);
         project.plugin("join", "params: {value: 0}\ninputs: {left: any, right: any}", SCRIPT);
-        let wiring = |place: usize, rng: &mut Rng| (place > 0 && rng.random_bool(0.8)).then(|| [0; 2].map(|_| rng.random_range(0..place)));
-        let mut nodes = (0..9).map(|place| Node { name: format!("n{place}"), value: rng.random_range(0..4), inputs: wiring(place, &mut rng) }).collect_vec();
+        let wiring = |place: usize, rng: &mut Rng| {
+            (place > 0 && rng.random_bool(0.8)).then(|| [0; 2].map(|_| rng.random_range(0..place)))
+        };
+        let mut nodes = (0..9)
+            .map(|place| Node {
+                name: format!("n{place}"),
+                value: rng.random_range(0..4),
+                inputs: wiring(place, &mut rng),
+            })
+            .collect_vec();
         let mut computed = HashSet::new();
         for edit in 0..12 {
             let line = |node: &Node| match node.inputs {
                 Some([left, right]) => {
-                    format!("  {}: {{kind: join, value: {}, inputs: {{left: {}, right: {}}}}}\n", node.name, node.value, nodes[left].name, nodes[right].name)
+                    format!(
+                        "  {}: {{kind: join, value: {}, inputs: {{left: {}, right: {}}}}}\n",
+                        node.name, node.value, nodes[left].name, nodes[right].name
+                    )
                 }
                 None => format!("  {}: {{kind: source, value: {}}}\n", node.name, node.value),
             };
@@ -50,7 +61,8 @@ fn random_edits_of_random_graphs_rerun_exactly_what_is_stale() {
                 jobs.push((node.value, handed));
             }
             let stale = jobs.iter().filter(|job| !computed.contains(*job)).unique().sorted().collect_vec();
-            let ran = project.run("").into_iter().map(|name| &jobs[nodes.iter().position(|node| node.name == name).unwrap()]);
+            let ran =
+                project.run("").into_iter().map(|name| &jobs[nodes.iter().position(|node| node.name == name).unwrap()]);
             assert_eq!(ran.sorted().collect_vec(), stale, "seed {seed}, edit {edit}");
             computed.extend(jobs);
 
@@ -69,7 +81,8 @@ fn mutate(bytes: &[u8], words: &[&str], rng: &mut Rng) -> Vec<u8> {
     for _ in 0..rng.random_range(1..4) {
         let start = rng.random_range(0..bytes.len());
         let end = bytes.len().min(start + rng.random_range(0..6));
-        let new = if rng.random_bool(0.2) { vec![rng.random()] } else { words.choose(rng).unwrap().as_bytes().to_vec() };
+        let new =
+            if rng.random_bool(0.2) { vec![rng.random()] } else { words.choose(rng).unwrap().as_bytes().to_vec() };
         bytes.splice(start..end, new);
     }
     bytes
@@ -77,10 +90,42 @@ fn mutate(bytes: &[u8], words: &[&str], rng: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn no_mutated_experiment_causes_a_panic() {
-    let words = ["", "[", "]", "{", "}", ":", ": ", ",", "\n", "\t", "$", "${", "*a", "&a ", "<<: ", "null", "~", "-1", "0", "1e99", "'", "é", "!x ", "- ", "[]", "{}", ".", "---\n"];
+    let words = [
+        "", "[", "]", "{", "}", ":", ": ", ",", "\n", "\t", "$", "${", "*a", "&a ", "<<: ", "null", "~", "-1", "0",
+        "1e99", "'", "é", "!x ", "- ", "[]", "{}", ".", "---\n",
+    ];
     let (mut rng, project, mut accepted) = (Rng::seed_from_u64(0), Project::new(""), 0);
-    let shapes = ["null", "[]", "{}", "[[1]]", "{a: 1}", "-1", "0", "1e300", "true", "''", "$gamma", "$critical", "all", "[data, truth]", "{gamma: []}"];
-    let fields = ["kind", "inputs", "only", "gather", "resources", "temperatures", "exclude", "zones", "samples", "published", "inputs.data", "inputs.results"];
+    let shapes = [
+        "null",
+        "[]",
+        "{}",
+        "[[1]]",
+        "{a: 1}",
+        "-1",
+        "0",
+        "1e300",
+        "true",
+        "''",
+        "$gamma",
+        "$critical",
+        "all",
+        "[data, truth]",
+        "{gamma: []}",
+    ];
+    let fields = [
+        "kind",
+        "inputs",
+        "only",
+        "gather",
+        "resources",
+        "temperatures",
+        "exclude",
+        "zones",
+        "samples",
+        "published",
+        "inputs.data",
+        "inputs.results",
+    ];
     for round in 0..1000 {
         let mut line = "plan e.yaml".to_owned();
         if round % 2 == 0 {
@@ -88,10 +133,19 @@ fn no_mutated_experiment_causes_a_panic() {
         } else {
             project.write(FILE, STUDY);
             let stage = ["data", "model", "scores", "report"].choose(&mut rng).unwrap();
-            line += &format!(" --set \"{stage}.{}={}\"", fields.choose(&mut rng).unwrap(), shapes.choose(&mut rng).unwrap());
+            line += &format!(
+                " --set \"{stage}.{}={}\"",
+                fields.choose(&mut rng).unwrap(),
+                shapes.choose(&mut rng).unwrap()
+            );
         }
         let plan = project.xyexp(&line);
-        assert!([0, 2].contains(&plan.code), "{line} on {:?}: {}", std::fs::read(project.path(FILE)).map(String::from_utf8), plan.err);
+        assert!(
+            [0, 2].contains(&plan.code),
+            "{line} on {:?}: {}",
+            std::fs::read(project.path(FILE)).map(String::from_utf8),
+            plan.err
+        );
         accepted += usize::from(plan.code == 0);
     }
     assert!(accepted > 10);
@@ -100,7 +154,12 @@ fn no_mutated_experiment_causes_a_panic() {
 #[test]
 fn no_mutated_array_causes_a_panic() {
     let words = ["", "0", "9", "99999999999", "-", "(", ")", ",", "'", "True", "<f2", "<i8", "|O", "[", " "];
-    let (mut rng, project) = (Rng::seed_from_u64(0), Project::new("params: {path: a, unit: b}\nstages: {s: {kind: import, path: $path, temperatures: [1, 2], unit: $unit}}"));
+    let (mut rng, project) = (
+        Rng::seed_from_u64(0),
+        Project::new(
+            "params: {path: a, unit: b}\nstages: {s: {kind: import, path: $path, temperatures: [1, 2], unit: $unit}}",
+        ),
+    );
     for fixture in files_in(&repository().join("tests/data/numpy")) {
         let (name, bytes) = (fixture.file_name().unwrap().to_str().unwrap(), std::fs::read(&fixture).unwrap());
         for _ in 0..40 {
@@ -108,8 +167,14 @@ fn no_mutated_array_causes_a_panic() {
             let mut header = mutate(&bytes[..80], &words, &mut rng);
             header.resize(if rng.random() { 80 } else { header.len() }, b' ');
             project.write(name, [&header, &bytes[80..]].concat());
-            let run = project.xyexp(&format!("run e.yaml --set path={name} --set unit={}", name.split('-').next().unwrap()));
-            assert!([0, 1, 2].contains(&run.code) && !run.err.contains("panicked"), "{:?}: {}", String::from_utf8_lossy(&header), run.err);
+            let run =
+                project.xyexp(&format!("run e.yaml --set path={name} --set unit={}", name.split('-').next().unwrap()));
+            assert!(
+                [0, 1, 2].contains(&run.code) && !run.err.contains("panicked"),
+                "{:?}: {}",
+                String::from_utf8_lossy(&header),
+                run.err
+            );
         }
     }
 }

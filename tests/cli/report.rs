@@ -42,18 +42,46 @@ fn the_report_draws_all_that_its_inputs_hold_and_keeps_labels_text() {
     for hostile in ["<script", "<img", "<i>", "href=\"http", "src=\""] {
         assert!(!page.contains(hostile), "{hostile}");
     }
-    let expected = ["&lt;img src=x", "12.34", "no clear difference", "left out of training", "--set data.samples=65", "core-µs each", "Not drawn", "cpu"];
+    let expected = [
+        "&lt;img src=x",
+        "12.34",
+        "no clear difference",
+        "left out of training",
+        "--set data.samples=65",
+        "core-µs each",
+        "Not drawn",
+        "cpu",
+    ];
     for words in expected.into_iter().chain([env!("CARGO_PKG_VERSION")]) {
         assert!(page.contains(words), "{words}");
     }
     assert!(!page.contains("56.78"));
-    let figures: Vec<_> = files_in(&project.path("out")).into_iter().filter(|file| file.extension().is_some_and(|ending| ending == "svg")).collect();
-    for start in ["heatmap", "metrics", "histograms", "observables", "transition", "relaxation", "efficiency", "losses", "spins", "decay", "graph"] {
+    let figures: Vec<_> = files_in(&project.path("out"))
+        .into_iter()
+        .filter(|file| file.extension().is_some_and(|ending| ending == "svg"))
+        .collect();
+    for start in [
+        "heatmap",
+        "metrics",
+        "histograms",
+        "observables",
+        "transition",
+        "relaxation",
+        "efficiency",
+        "losses",
+        "spins",
+        "decay",
+        "graph",
+    ] {
         assert!(figures.iter().any(|file| file.file_name().unwrap().to_str().unwrap().starts_with(start)), "{start}");
     }
     for figure in figures {
         let svg = std::fs::read_to_string(&figure).unwrap();
         let parsed = roxmltree::Document::parse(&svg).unwrap();
-        assert!(parsed.descendants().all(|node| !node.has_tag_name("img")) && page.contains(&svg), "{}", figure.display());
+        assert!(
+            parsed.descendants().all(|node| !node.has_tag_name("img")) && page.contains(&svg),
+            "{}",
+            figure.display()
+        );
     }
 }

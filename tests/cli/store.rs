@@ -11,7 +11,11 @@ const MEASURED: &str = "stages: {data: {kind: mcmc, size: 5, temperatures: 1, sa
 
 /// A plugin that counts its runs, and waits while the project has a file `hold`.
 fn add_gate(project: &Project) {
-    project.plugin("gate", "inputs: {after: any}", "echo at the gate; echo >> \"$PROJECT/count\"; while [ -e \"$PROJECT/hold\" ]; do sleep 0.02; done");
+    project.plugin(
+        "gate",
+        "inputs: {after: any}",
+        "echo at the gate; echo >> \"$PROJECT/count\"; while [ -e \"$PROJECT/hold\" ]; do sleep 0.02; done",
+    );
 }
 
 fn object(project: &Project, stage: &str, file: &str) -> PathBuf {
@@ -44,7 +48,9 @@ fn four_runs_at_once_all_succeed_and_compute_each_job_once() {
 
 #[test]
 fn other_commands_work_during_a_run_and_gc_takes_nothing_from_it() {
-    let project = Project::new(&format!("{STUDY}  gate: {{kind: gate, inputs: {{after: scores}}, gather: all}}\n  last: {{kind: report, inputs: {{results: [gate, generated]}}}}"));
+    let project = Project::new(&format!(
+        "{STUDY}  gate: {{kind: gate, inputs: {{after: scores}}, gather: all}}\n  last: {{kind: report, inputs: {{results: [gate, generated]}}}}"
+    ));
     add_gate(&project);
     project.write("hold", "");
     let run = project.start("run e.yaml --json");
@@ -87,7 +93,8 @@ fn a_damaged_object_or_record_is_found_and_computed_again() {
     let project = Project::new(MEASURED);
     project.run("");
     let good = project.bytes("data");
-    let damages: [fn(&PathBuf); 3] = [flip, |path| fs::write(path, "short").unwrap(), |path| fs::remove_file(path).unwrap()];
+    let damages: [fn(&PathBuf); 3] =
+        [flip, |path| fs::write(path, "short").unwrap(), |path| fs::remove_file(path).unwrap()];
     for damage in damages {
         damage(&object(&project, "data", "angles.npy"));
         assert_eq!(project.run(""), ["data"]);
@@ -104,7 +111,9 @@ fn silent_damage_is_never_read_as_good() {
     let rot = |file: &str| {
         flip(&object(&project, "data", file));
         std::thread::sleep(std::time::Duration::from_millis(20));
-        files_in(&project.path("cache/records")).iter().for_each(|record| fs::write(record, fs::read(record).unwrap()).unwrap());
+        files_in(&project.path("cache/records"))
+            .iter()
+            .for_each(|record| fs::write(record, fs::read(record).unwrap()).unwrap());
         assert!(project.xyexp("plan e.yaml data --json").exits(0).with_status("stale").is_empty());
     };
     project.run("data");
@@ -126,7 +135,10 @@ fn edits_to_exports_and_to_a_plugins_inputs_leave_the_store_whole() {
     let script = "input=$(sed -n 's/.*\"samples\": \"\\(.*\\)\".*/\\1/p' \"$XYEXP_JOB\"); echo x >> \"$input/angles.npy\" && rm \"$input/observables.csv\"";
     project.plugin("vandal", "inputs: {samples: configurations}", script);
     project.run("");
-    files_in(&project.export("data")).iter().chain(&files_in(&project.path("results/e/data"))).for_each(|file| fs::write(file, "edited").unwrap());
+    files_in(&project.export("data"))
+        .iter()
+        .chain(&files_in(&project.path("results/e/data")))
+        .for_each(|file| fs::write(file, "edited").unwrap());
     assert!(project.xyexp("cache verify").exits(0).out.contains("all are whole"));
     assert_eq!(project.run(""), NOTHING);
 }
@@ -135,7 +147,15 @@ fn edits_to_exports_and_to_a_plugins_inputs_leave_the_store_whole() {
 fn gc_frees_what_is_unused_and_none_of_the_users_files() {
     let project = Project::new(MEASURED).with("XYEXP_CACHE", ".");
     let hash = "ab".repeat(32);
-    let own = ["notes.txt", "objects/a/mine.npy", "records/thesis.jsonl", "logs/old.log", "work/draft/chapter.tex", "runs/today.json"].map(str::to_owned);
+    let own = [
+        "notes.txt",
+        "objects/a/mine.npy",
+        "records/thesis.jsonl",
+        "logs/old.log",
+        "work/draft/chapter.tex",
+        "runs/today.json",
+    ]
+    .map(str::to_owned);
     let own = [&own[..], &[format!("objects/{hash}"), format!("logs/{hash}.txt")]].concat();
     own.iter().for_each(|name| project.write(name, "mine"));
     project.run("--set data.seed=1");
@@ -153,7 +173,9 @@ fn gc_frees_what_is_unused_and_none_of_the_users_files() {
 fn a_copy_serves_another_project_and_survives_its_gc() {
     let (project, other) = (Project::new(STUDY), Project::new(STUDY));
     project.run("");
-    project.xyexp(&format!("cache copy e.yaml --to {}", shlex::try_quote(other.path("cache").to_str().unwrap()).unwrap())).exits(0);
+    project
+        .xyexp(&format!("cache copy e.yaml --to {}", shlex::try_quote(other.path("cache").to_str().unwrap()).unwrap()))
+        .exits(0);
     other.xyexp("cache gc").exits(0);
     assert_eq!(other.run(""), NOTHING);
 }
@@ -181,7 +203,10 @@ fn a_store_of_format_1_opens_whole_and_a_later_format_is_refused() {
     assert_eq!(project.xyexp("cache gc").exits(0).out, "nothing to delete\n");
     assert_eq!(project.comparison("").len(), 1);
     // The stored models and samples must also still be readable.
-    assert_eq!(project.run("--set generated.seed=1"), ["generated[autoregressive]", "generated[implicit-gan]", "scores[implicit-gan]"]);
+    assert_eq!(
+        project.run("--set generated.seed=1"),
+        ["generated[autoregressive]", "generated[implicit-gan]", "scores[implicit-gan]"]
+    );
     project.write("cache/FORMAT", "xyexp store 2\n");
     project.xyexp("run e.yaml").exits(1).says(&["upgrade xyexp"]);
 }

@@ -33,7 +33,7 @@ stages:
         assert_eq!(project.bytes(stage), project.bytes(&format!("{stage} --cache other")));
     }
     let (shape, angles) = read_npy::<f32>(&project.export("generated").join("size=7,setting=plain/angles.npy"));
-    assert!(shape == [2, 1000, 7, 7] && angles.iter().all(|angle| angle.abs() < 3.1416));
+    assert!(shape == [2, 1000, 7, 7] && angles.iter().all(|angle| angle.abs() <= std::f32::consts::PI + 1e-6));
 }
 
 #[test]
@@ -53,7 +53,10 @@ stages:
     project.run("");
     let scores = &project.comparison("")[0];
     // The paper has 74.6 and 60.7.
-    assert!(scores["overlap_magnetization"].as_f64().unwrap() > 82.0 && scores["overlap_energy"].as_f64().unwrap() > 82.0, "{scores}");
+    assert!(
+        scores["overlap_magnetization"].as_f64().unwrap() > 82.0 && scores["overlap_energy"].as_f64().unwrap() > 82.0,
+        "{scores}"
+    );
     let measures = project.table("measures", "transition.csv");
     // A guess that follows the temperature has a slope near one, and a fooled discriminator answers one half.
     assert!((0.6..1.5).contains(&measures.numbers("divergence").unwrap()[1]));
@@ -65,7 +68,9 @@ stages:
 
 #[test]
 fn nothing_from_the_excluded_interval_reaches_the_model() {
-    let project = Project::new(&format!("{DATA}  model: {{kind: train, inputs: {{data: data}}, exclude: [0.4, 1.6], steps: 30}}"));
+    let project = Project::new(&format!(
+        "{DATA}  model: {{kind: train, inputs: {{data: data}}, exclude: [0.4, 1.6], steps: 30}}"
+    ));
     project.run("");
     let other_gap = "--set data.temperatures=[0.4,0.5,1.3,1.6]";
     assert_eq!(project.run(other_gap), ["data", "model"]);
@@ -80,11 +85,15 @@ fn a_model_trained_further_carries_its_parents_temperatures() {
   child: {{kind: train, inputs: {{data: more, start: parent}}, steps: 5, learning_rate: 0}}"
     ));
     project.run("");
-    let card: Value = serde_json::from_slice(&std::fs::read(project.export("child").join("model.json")).unwrap()).unwrap();
+    let card: Value =
+        serde_json::from_slice(&std::fs::read(project.export("child").join("model.json")).unwrap()).unwrap();
     assert_eq!((&card["temperatures"], &card["steps"]), (&serde_json::json!([0.2, 0.4, 1.0, 1.6]), &25.into()));
     let weights = |stage| project.bytes(stage)[std::path::Path::new("model.safetensors")].clone();
     assert_eq!(weights("parent"), weights("child"));
-    project.xyexp("run e.yaml --set child.exclude=[0.75,1.25]").exits(2).says(&["trained at T = 1", "would not be limited"]);
+    project
+        .xyexp("run e.yaml --set child.exclude=[0.75,1.25]")
+        .exits(2)
+        .says(&["trained at T = 1", "would not be limited"]);
     project.xyexp("run e.yaml --set child.width=8").exits(2).says(&["other networks"]);
 }
 
@@ -92,7 +101,11 @@ fn a_model_trained_further_carries_its_parents_temperatures() {
 fn a_loss_that_turns_nan_fails_its_job_and_costs_no_other() {
     let project = Project::new(STUDY);
     let broken = "--sweep model.learning_rate=1e30,0.001 --set gamma=0 --set training=full";
-    let run = project.xyexp(&format!("run e.yaml --json --keep-going {broken}")).exits(1).says(&["NaN", "learning_rate", "log: "]);
+    let run = project.xyexp(&format!("run e.yaml --json --keep-going {broken}")).exits(1).says(&[
+        "NaN",
+        "learning_rate",
+        "log: ",
+    ]);
     assert_eq!(run.with_status("failed"), ["model[0,full,1e+30]"]);
     assert_eq!(run.with_status("skipped"), ["generated[0,full,1e+30]", "report", "scores[0,full,1e+30]"]);
     assert_eq!(run.with_status("ran").len(), 5);

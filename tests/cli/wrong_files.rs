@@ -78,17 +78,34 @@ fn a_wrong_command_line_is_named() {
 #[test]
 fn input_past_a_limit_is_refused_under_a_memory_cap() {
     let tenfold = |reference: &dyn Fn(usize) -> String, anchor: &dyn Fn(usize) -> String| -> String {
-        (1..12).map(|level| format!("  a{level}: {}[{}]\n", anchor(level), vec![reference(level - 1); 10].join(", "))).collect()
+        (1..12)
+            .map(|level| format!("  a{level}: {}[{}]\n", anchor(level), vec![reference(level - 1); 10].join(", ")))
+            .collect()
     };
     let stage = "stages: {data: {kind: mcmc, size: 4, temperatures: $a11}}\n";
-    let axes: String = (0..6).map(|axis| format!("  x{axis}: [{}]\n", (1..=40).map(|value| value.to_string()).collect::<Vec<_>>().join(", "))).collect();
+    let axes: String = (0..6)
+        .map(|axis| {
+            format!("  x{axis}: [{}]\n", (1..=40).map(|value| value.to_string()).collect::<Vec<_>>().join(", "))
+        })
+        .collect();
     let cases = [
         (format!("{STUDY}{}", "# padding\n".repeat(500_000)), "4 MiB"),
         (format!("params: {}", "[".repeat(1_000_000)), "limit of 64"),
         (format!("params: {}{}", "[".repeat(100), "]".repeat(100)), "limit of 64"),
-        (format!("params:\n  a0: &a0 1\n{}{stage}", tenfold(&|level| format!("*a{level}"), &|level| format!("&a{level} "))), "limit"),
+        (
+            format!(
+                "params:\n  a0: &a0 1\n{}{stage}",
+                tenfold(&|level| format!("*a{level}"), &|level| format!("&a{level} "))
+            ),
+            "limit",
+        ),
         (format!("params:\n  a0: 1\n{}{stage}", tenfold(&|level| format!("$a{level}"), &|_| String::new())), "limit"),
-        (format!("sweep:\n{axes}stages: {{data: {{kind: mcmc, size: 4, temperatures: [$x0, $x1, $x2, $x3, $x4, $x5]}}}}"), "100000 jobs"),
+        (
+            format!(
+                "sweep:\n{axes}stages: {{data: {{kind: mcmc, size: 4, temperatures: [$x0, $x1, $x2, $x3, $x4, $x5]}}}}"
+            ),
+            "100000 jobs",
+        ),
         (STUDY.replace("count: 4", "count: 1e12"), "limit of 10000"),
         (STUDY.replace("size: 4", "size: 256").replace("samples: 64", "samples: 1e10"), "free space"),
     ];

@@ -36,9 +36,17 @@ pub struct Autoregressive {
 
 impl Autoregressive {
     pub(super) fn blueprints(&self) -> Vec<Blueprint> {
-        let (input, last) = (Extent::vector(feature_count()), Layer::dense(OUTPUTS, Activation::None));
-        let hidden =
-            |index| Layer { skip: index > 0 && knob("SKIP", 0.0) > 0.0, ..Layer::dense(self.width, Activation::Leaky) };
+        let arc = knob("ARC", 0.0) as usize;
+        let (input, last) = (
+            Extent::vector(feature_count()),
+            Layer { conditions: arc.min(1), ..Layer::dense(OUTPUTS, Activation::None) },
+        );
+        let activation = if knob("SILU", 1.0) > 0.0 { Activation::Silu } else { Activation::Leaky };
+        let hidden = |index| Layer {
+            conditions: arc / 2,
+            skip: index > 0 && knob("SKIP", 1.0) > 0.0,
+            ..Layer::dense(self.width, activation)
+        };
         let deep =
             Stack::new(input, (0..knob("DEPTH", 3.0) as usize).map(hidden).chain([last.clone()]), Output::Lattice);
         vec![Blueprint::new(DEEP, deep), Blueprint::new(LINEAR, Stack::new(input, [last], Output::Lattice))]
@@ -68,7 +76,7 @@ impl Autoregressive {
                 }
             }
             let networks = learner.networks(|_| true);
-            let output = conditional(&networks, features, count);
+            let output = conditional(&networks, features, &coldness);
             // The polynomial fits are evaluated off the graph, and lend it their exact derivative.
             let normaliser = |kappa: Tensor<B, 2>| {
                 let [value, slope] = log_normaliser(kappa.clone().inner());
@@ -117,7 +125,7 @@ impl Autoregressive {
                     let described = spins.chunks_exact(sites).zip(features.chunks_exact_mut(width));
                     let frames: Vec<_> =
                         described.map(|(spins, slot)| context.describe(spins, temperature as f32, slot)).collect();
-                    let output = conditional(networks, features, count);
+                    let output = conditional(networks, features, &vec![coldness; count]);
                     let drawn: Vec<_> = values(output.clone())
                         .as_chunks()
                         .0
@@ -137,9 +145,10 @@ impl Autoregressive {
 }
 
 /// The networks' output for each row of features.
-fn conditional<B: StackBackend>(networks: &Networks<B>, features: Vec<f32>, count: usize) -> Tensor<B, 2> {
-    let features = rows(features, count, &networks.device());
-    networks.get(DEEP).apply(features.clone(), Side::default()) + networks.get(LINEAR).apply(features, Side::default())
+fn conditional<B: StackBackend>(networks: &Networks<B>, features: Vec<f32>, coldness: &[f32]) -> Tensor<B, 2> {
+    let features = rows(features, coldness.len(), &networks.device());
+    let side = Side { conditions: coldness.iter().map(|coldness| coldness.recip() - 1.0).collect(), ..Side::default() };
+    networks.get(DEEP).apply(features.clone(), side.clone()) + networks.get(LINEAR).apply(features, side)
 }
 
 /// The log density of each row's spin. Fields are divided by T, which is their right form when it is cold.

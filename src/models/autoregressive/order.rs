@@ -29,6 +29,8 @@ pub struct Context {
     embedding: [f32; EMBEDDING],
 }
 
+static TFEAT: std::sync::LazyLock<(f32, f32)> =
+    std::sync::LazyLock::new(|| (knob("TFEAT", 1.0) as f32, knob("TFPOW", 1.0) as f32));
 const EMBEDDING: usize = 2 * LEVELS + 4;
 
 fn offsets() -> Vec<(i32, i32)> {
@@ -63,8 +65,14 @@ pub fn order(size: usize) -> Vec<(usize, Rule)> {
             {
                 let at = |&(down, right): &(i32, i32)| line(row + down) * size + line(column + right);
                 // With the coarser sites, the centres form a square lattice turned by 45 degrees.
-                let turned = |&(down, right): &(i32, i32)| if centres { (down - right, down + right) } else { (down, right) };
-                let known: Vec<_> = offsets.iter().map(|offset| at(&turned(offset))).enumerate().filter(|&(_, site)| drawn[site]).collect();
+                let turned =
+                    |&(down, right): &(i32, i32)| if centres { (down - right, down + right) } else { (down, right) };
+                let known: Vec<_> = offsets
+                    .iter()
+                    .map(|offset| at(&turned(offset)))
+                    .enumerate()
+                    .filter(|&(_, site)| drawn[site])
+                    .collect();
                 let rule = if level == 0 && !centres && known.get(3).is_some_and(|&(place, _)| place == 3) {
                     Rule::Exact([0, 1, 2, 3].map(|place| known[place].1))
                 } else {
@@ -106,7 +114,7 @@ impl Context {
             neighbours[2 * place..2 * place + 2].copy_from_slice(&seen_from(frame, spins[site]));
         }
         rest[..EMBEDDING].copy_from_slice(&self.embedding);
-        rest[EMBEDDING..].copy_from_slice(&[length / 2.0, temperature - 1.0]);
+        rest[EMBEDDING..].copy_from_slice(&[length / 2.0, (temperature.powf(TFEAT.1) - 1.0) / TFEAT.1 * TFEAT.0]);
         frame
     }
 }

@@ -136,7 +136,11 @@ impl Pass {
             }
         }
         let unit = self.stack.output == Output::UnitVectors;
-        let tile = trace.then(|| Tile { input: input.into_owned(), convolved: kept, unscaled: if unit { output.to_vec() } else { Vec::new() } });
+        let tile = trace.then(|| Tile {
+            input: input.into_owned(),
+            convolved: kept,
+            unscaled: if unit { output.to_vec() } else { Vec::new() },
+        });
         if unit {
             for [x, y] in output.as_chunks_mut().0 {
                 let scale = (*x * *x + *y * *y + TINY).sqrt().recip();
@@ -219,7 +223,8 @@ impl Pass {
             }
             let Some(layer) = index.checked_sub(1) else { break };
             let padded = padded.pop();
-            let learning = padded.as_ref().zip(gradients.get_mut(layer)).map(|(padded, gradient)| Learning { padded, gradient });
+            let learning =
+                padded.as_ref().zip(gradients.get_mut(layer)).map(|(padded, gradient)| Learning { padded, gradient });
             lattice =
                 self.layers[layer].backward(&convolved[layer], &lattice, given, learning, transposed[layer].as_ref());
             if lattice.is_empty() {

@@ -131,8 +131,8 @@ pub fn accumulate_outer<S: Simd>(
             outer_tiles::<S, 6, 1>(simd, values, starts, runs, factors, total);
         } else if vectors.is_multiple_of(2) {
             outer_tiles::<S, 8, 2>(simd, values, starts, runs, factors, total);
-        } else if runs.length.is_multiple_of(18) {
-            outer_tiles::<S, 18, 1>(simd, values, starts, runs, factors, total);
+        } else if runs.length.is_multiple_of(16) {
+            outer_tiles::<S, 16, 1>(simd, values, starts, runs, factors, total);
         } else {
             outer_tiles::<S, 12, 1>(simd, values, starts, runs, factors, total);
         }

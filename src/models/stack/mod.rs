@@ -27,6 +27,8 @@ pub enum Activation {
     Leaky,
     /// The leaky ReLU of every channel, then its square, which lets a network see bond energies.
     LeakyAndSquare,
+    /// x / (1 + exp(-x)), which is smooth.
+    Silu,
 }
 
 /// `activation(conv(input and noise) * (1 + conditions · gain) + bias + conditions · shift)`, plus the input if `skip`.

@@ -190,7 +190,11 @@ impl PackedLayer {
                 let (factor, offset) = self.modulation(simd, self.conditions(given, sample), column);
                 for (site, &start) in self.starts[sample * sites..][..sites].iter().enumerate() {
                     let linear = convolved[site * vectors + column].load(simd).mul_add(factor, offset);
-                    let mut value = if activation == Activation::None { linear } else { linear.max(linear * LEAK) };
+                    let mut value = match activation {
+                        Activation::None => linear,
+                        Activation::Leaky | Activation::LeakyAndSquare => linear.max(linear * LEAK),
+                        Activation::Silu => linear * sigmoid(linear),
+                    };
                     if skip {
                         value += f32x16::from_slice(simd, &padded[start + centre + column * LANES..][..LANES]);
                     }
@@ -243,7 +247,8 @@ impl PackedLayer {
         transposed: Option<&Panels>,
     ) -> Vec<Lanes> {
         let (padded, gradient) = learning.map(|learning| (learning.padded, learning.gradient)).unzip();
-        let (kernel, affine) = gradient.map(|gradient| gradient.split_at_mut(gradient.len() - self.affine.len())).unzip();
+        let (kernel, affine) =
+            gradient.map(|gradient| gradient.split_at_mut(gradient.len() - self.affine.len())).unzip();
         let local = dispatch!(simd::level(), simd => self.through_activation(simd, convolved, upstream, given, affine));
         let sites = given.samples * self.output_sites();
         if let Some((padded, kernel)) = padded.zip(kernel) {
@@ -295,7 +300,10 @@ impl PackedLayer {
                     let convolved = convolved[site * vectors + column].load(simd);
                     let (linear, mut slope) =
                         (convolved.mul_add(factor, offset), upstream[site * width + column].load(simd));
-                    if activation != Activation::None {
+                    if activation == Activation::Silu {
+                        let gate = sigmoid(linear);
+                        slope *= gate * linear.mul_add(-gate + 1.0, 1.0);
+                    } else if activation != Activation::None {
                         slope = linear.simd_lt(0.0).select(slope * LEAK, slope);
                     }
                     if activation == Activation::LeakyAndSquare {
@@ -342,6 +350,12 @@ impl PackedLayer {
         }
         input
     }
+}
+
+#[inline(always)]
+fn sigmoid<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    let decay = simd::exp_capped(-x.abs());
+    x.simd_lt(0.0).select(decay, f32x16::splat(x.simd, 1.0)) / (decay + 1.0)
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use burn::prelude::*;
-use burn::tensor::activation::leaky_relu;
+use burn::tensor::activation::{leaky_relu, silu};
 use burn::tensor::module::conv2d;
 use burn::tensor::ops::ConvOptions;
 
@@ -79,6 +79,7 @@ fn apply<B: Backend>(layer: &Layer, parameters: &Parameters, input: Tensor<B, 4>
     let output = output + per_sample(matrix(&parameters.bias));
     let output = match layer.activation {
         Activation::None => output,
+        Activation::Silu => silu(output),
         Activation::Leaky => leaky_relu(output, LEAK.into()),
         Activation::LeakyAndSquare => Tensor::cat(vec![leaky_relu(output.clone(), LEAK.into()), output.square()], 3),
     };

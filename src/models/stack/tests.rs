@@ -19,7 +19,8 @@ fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
     let (mut layers, mut takes, mut squared) = (Vec::new(), input, false);
     for index in 0..count {
         let outputs = *widths.choose(rng).unwrap();
-        let activation = *[Activation::None, Activation::Leaky, Activation::LeakyAndSquare].choose(rng).unwrap();
+        let activation =
+            *[Activation::None, Activation::Leaky, Activation::LeakyAndSquare, Activation::Silu].choose(rng).unwrap();
         let mut layer = Layer::dense(outputs, activation);
         if !dense {
             let size = takes.size * rng.random_range(1..3) + rng.random_range(0..2);
