@@ -14,9 +14,13 @@ use npyz::{AutoSerialize, Order, WriteOptions, WriterBuilder};
 
 use super::npy;
 
+/// Float32 radians, `[temperatures, samples, size, size]`.
 pub const ANGLES: &str = "angles.npy";
+/// Float64, one for each block of samples.
 pub const TEMPERATURES: &str = "temperatures.npy";
+/// The log weight of each sample, after reweighting.
 pub const LOG_WEIGHT: &str = "log_weight.npy";
+/// The normalised log density of each sample, where its model has one.
 pub const LOG_DENSITY: &str = "log_density.npy";
 
 /// Angles in a stretch of samples that is worked on at once.
@@ -40,6 +44,7 @@ impl AngleFile {
 pub struct Configurations {
     angles: AngleFile,
     files: BTreeMap<String, PathBuf>,
+    /// In the order of the file.
     pub temperatures: Vec<f64>,
 }
 

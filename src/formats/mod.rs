@@ -2,12 +2,12 @@
 
 mod configurations;
 pub(crate) mod files;
-pub mod npy;
+pub(crate) mod npy;
 mod origin;
 mod table;
 
 pub use configurations::{ANGLES, Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, TEMPERATURES};
-pub use origin::Origin;
+pub(crate) use origin::Origin;
 pub use table::{Cell, Row, Table};
 
 /// Temperatures this close are the same temperature.

@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 /// A number, which is NaN when it is unknown, or a piece of text.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell {
+    /// What reads as a number.
     Number(f64),
+    /// All else.
     Text(String),
 }
 
@@ -43,11 +45,13 @@ impl fmt::Display for Cell {
 pub struct Row(Vec<(String, Cell)>);
 
 impl Row {
+    /// Adds a number.
     pub fn number(mut self, column: impl Into<String>, value: f64) -> Self {
         self.0.push((column.into(), Cell::Number(value)));
         self
     }
 
+    /// Adds a whole number.
     pub fn count(self, column: &str, value: usize) -> Self {
         self.number(column, value as f64)
     }
@@ -57,6 +61,7 @@ impl Row {
         self.number(column, value).number(format!("{column}_error"), error)
     }
 
+    /// Adds text.
     pub fn text(mut self, column: &str, value: &str) -> Self {
         self.0.push((column.to_owned(), Cell::Text(value.to_owned())));
         self
@@ -66,7 +71,9 @@ impl Row {
 /// Rows that share their columns.
 #[derive(Clone, Default)]
 pub struct Table {
+    /// The names of the columns.
     pub columns: Vec<String>,
+    /// A cell for each column in each row.
     pub rows: Vec<Vec<Cell>>,
 }
 
@@ -83,6 +90,7 @@ impl FromIterator<Row> for Table {
 }
 
 impl Table {
+    /// Reads a CSV file whose first row names the columns.
     pub fn read(path: &Path) -> Result<Self> {
         let mut reader = csv::Reader::from_path(path)?;
         let columns = reader.headers()?.iter().map(|name| name.trim().to_owned()).collect();
@@ -91,6 +99,7 @@ impl Table {
         Ok(Self { columns, rows })
     }
 
+    /// Writes CSV, with numbers in full precision.
     pub fn write(&self, path: &Path) -> Result<()> {
         let mut writer = csv::Writer::from_path(path)?;
         writer.write_record(&self.columns)?;
@@ -100,6 +109,7 @@ impl Table {
         Ok(writer.flush()?)
     }
 
+    /// The cells of one column.
     pub fn cells(&self, column: &str) -> Result<impl Iterator<Item = &Cell>> {
         let index = self
             .columns
@@ -109,6 +119,7 @@ impl Table {
         Ok(self.rows.iter().map(move |row| &row[index]))
     }
 
+    /// One column as numbers, with NaN for text.
     pub fn numbers(&self, column: &str) -> Result<Vec<f64>> {
         Ok(self.cells(column)?.map(Cell::number).collect())
     }

@@ -50,7 +50,12 @@ impl Dataset {
     /// From the configurations of each temperature in turn.
     pub(super) fn new(size: usize, temperatures: Vec<f64>, angles: Vec<f32>) -> Self {
         let samples = angles.len() / (temperatures.len() * size * size);
-        Self { size, samples, emphasis: emphasis(&temperatures), temperatures, angles }
+        Self { size, samples, emphasis: emphasis(&temperatures, 1.0), temperatures, angles }
+    }
+
+    /// Draws each temperature by this power of the stretch that it stands for.
+    pub(super) fn emphasised(self, power: f64) -> Self {
+        Self { emphasis: emphasis(&self.temperatures, power), ..self }
     }
 
     /// Moves the set to the device, with angles in [-π, π], and measured from each sample's mean direction if `align`.
@@ -68,13 +73,19 @@ impl Dataset {
             angles.iter_mut().for_each(|angle| *angle = wrapped(*angle - origin));
         });
         let angles = rows(self.angles, self.temperatures.len() * self.samples, device);
-        Dataset { size: self.size, temperatures: self.temperatures, samples: self.samples, emphasis: self.emphasis, angles }
+        Dataset {
+            size: self.size,
+            temperatures: self.temperatures,
+            samples: self.samples,
+            emphasis: self.emphasis,
+            angles,
+        }
     }
 }
 
 /// Each temperature is drawn in proportion to the stretch of T that it stands for, so the two that border a gap
 /// count for more. The cap keeps a lone far temperature from taking over.
-fn emphasis(temperatures: &[f64]) -> WeightedIndex<f64> {
+fn emphasis(temperatures: &[f64], power: f64) -> WeightedIndex<f64> {
     let rising = temperatures.iter().copied().sorted_by(f64::total_cmp).collect_vec();
     let stretch = |temperature: &f64| {
         let place = rising.partition_point(|other| other < temperature);
@@ -82,7 +93,8 @@ fn emphasis(temperatures: &[f64]) -> WeightedIndex<f64> {
     };
     let stretches = temperatures.iter().map(stretch).collect_vec();
     let median = stretches.iter().copied().sorted_by(f64::total_cmp).collect_vec()[stretches.len() / 2];
-    WeightedIndex::new(stretches.iter().map(|stretch| stretch.min(6.0 * median))).expect("the stretches are positive")
+    WeightedIndex::new(stretches.iter().map(|stretch| stretch.min(6.0 * median).powf(power)))
+        .expect("the stretches are positive")
 }
 
 /// The same direction in [-π, π].

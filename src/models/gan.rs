@@ -8,13 +8,13 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Dataset;
 use super::backend::TrainingBackend;
 use super::generator::{Generator, Noise, conditions, gaussian_surprise, is_generator};
 use super::learner::Learner;
 use super::network::{Blueprint, Networks};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
 use super::training::{Losses, Step};
-use super::Dataset;
 use crate::random::Stream;
 use crate::simd::normals;
 
@@ -68,7 +68,8 @@ impl Gan {
     pub(super) fn blueprints(&self, size: usize) -> Vec<Blueprint> {
         let generator = self.generator(size);
         let critic = |[trunk_name, head_name]: Critic, conditions, outputs, pace| {
-            let layer = |size, outputs| Layer { periodic: self.periodic, conditions, ..Layer::convolution(size, outputs) };
+            let layer =
+                |size, outputs| Layer { periodic: self.periodic, conditions, ..Layer::convolution(size, outputs) };
             let halving = |size| Layer { stride: 2, ..layer(size, 2 * self.discriminator_width) };
             let first = Layer { activation: Activation::LeakyAndSquare, ..layer(size, self.discriminator_width) };
             let input = Extent { size, channels: generator.channels() };

@@ -78,8 +78,9 @@ impl<B: TrainingBackend> Learner<B> {
             let Some(gradient) = network.weights.grad_remove(&mut gradients) else { continue };
             let [first, second] = learned.moments.clone();
             let state = AdamState::new(AdaptiveMomentumState::new(learned.steps, first, second));
-            let (weights, state) =
-                self.adam.step(self.learning_rate * blueprint.pace, learned.weights.clone(), gradient, Some(state));
+            let rate = self.learning_rate * blueprint.pace;
+            let (weights, state) = self.adam.step(rate, learned.weights.clone(), gradient, Some(state));
+            let weights = if blueprint.decay > 0.0 { weights * (1.0 - rate * blueprint.decay) } else { weights };
             let state = state.expect("Adam always has a state").momentum;
             let average = if blueprint.averaged {
                 let fresh = (1.0 + AVERAGED_SHARE * learned.steps as f64).recip();

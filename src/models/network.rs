@@ -15,6 +15,8 @@ pub struct Blueprint {
     pub stack: Arc<Stack>,
     /// Its learning rate, as a multiple of the model's.
     pub pace: f64,
+    /// Its weight decay, as in AdamW.
+    pub decay: f64,
     /// Whether the trained model keeps a moving average of its weights, and not the last ones.
     pub averaged: bool,
     /// The first values of its last layer's bias.
@@ -23,15 +25,14 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub fn new(name: &'static str, stack: Arc<Stack>) -> Self {
-        Self { name, stack, pace: 1.0, averaged: true, last_bias: Vec::new() }
+        Self { name, stack, pace: 1.0, decay: 0.0, averaged: true, last_bias: Vec::new() }
     }
 
     /// Drawn from the job's stream: Burn's generator is shared by the whole process.
     pub fn initial_weights(&self, rng: &mut Stream) -> Vec<f32> {
         let mut weights = vec![0.0; self.stack.weight_count()];
         for (layer, parameters) in &self.stack.layers {
-            let bound =
-                ((parameters.kernel.len() / layer.outputs) as f32).sqrt().recip();
+            let bound = ((parameters.kernel.len() / layer.outputs) as f32).sqrt().recip();
             weights[parameters.kernel.clone()].fill_with(|| rng.random_range(-bound..bound));
             weights[parameters.shift.clone()].fill_with(|| rng.random_range(-0.05..0.05));
         }

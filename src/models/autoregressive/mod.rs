@@ -49,11 +49,14 @@ impl Autoregressive {
         };
         let deep =
             Stack::new(input, (0..knob("DEPTH", 3.0) as usize).map(hidden).chain([last.clone()]), Output::Lattice);
-        vec![Blueprint::new(DEEP, deep), Blueprint::new(LINEAR, Stack::new(input, [last], Output::Lattice))]
+        vec![
+            Blueprint { decay: knob("WD", 0.0), ..Blueprint::new(DEEP, deep) },
+            Blueprint::new(LINEAR, Stack::new(input, [last], Output::Lattice)),
+        ]
     }
 
     pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize) -> Step<'_, B> {
-        let (size, width) = (data.size, feature_count());
+        let (size, width, data) = (data.size, feature_count(), data.emphasised(knob("VOR", 1.5)));
         let learned = |(site, rule)| if let Rule::Learned(context) = rule { Some((site, context)) } else { None };
         let sites: Vec<(usize, Context)> = order(size).into_iter().filter_map(learned).collect();
         Box::new(move |learner, rng| {
