@@ -1,15 +1,17 @@
-//! Networks under training: Adam, the moving average, and their state in a checkpoint.
+//! Networks under training: Adam and Muon, the moving average, and their state in a checkpoint.
 
-use burn::optim::{Adam, AdamConfig, AdamState, AdaptiveMomentumState, SimpleOptimizer};
+use burn::optim::{Adam, AdamConfig, AdamState, AdaptiveMomentumState, AdjustLrFn, MuonConfig, SimpleOptimizer};
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::backend::TrainingBackend;
 use super::network::{Blueprint, Network, Networks};
-use super::stack::values;
+use super::stack::{Stack, values};
 
 /// The moving average remembers about this share of the steps so far.
 const AVERAGED_SHARE: f64 = 0.08;
+/// Muon's rate, as a multiple of Adam's.
+const MUON_PACE: f64 = 3.0;
 
 /// All that training knows of one network.
 #[derive(Serialize, Deserialize)]
@@ -80,8 +82,11 @@ impl<B: TrainingBackend> Learner<B> {
             let state = AdamState::new(AdaptiveMomentumState::new(learned.steps, first, second));
             let rate = self.learning_rate * blueprint.pace;
             let (weights, state) = self.adam.step(rate, learned.weights.clone(), gradient, Some(state));
-            let weights = if blueprint.decay > 0.0 { weights * (1.0 - rate * blueprint.decay) } else { weights };
             let state = state.expect("Adam always has a state").momentum;
+            let weights = match blueprint.orthogonal {
+                true => with_orthogonal_steps(&blueprint.stack, rate, &learned.weights, &state.moment_1, weights),
+                false => weights,
+            };
             let average = if blueprint.averaged {
                 let fresh = (1.0 + AVERAGED_SHARE * learned.steps as f64).recip();
                 learned.average.clone() + (weights.clone() - learned.average.clone()) * fresh
@@ -100,4 +105,21 @@ impl<B: TrainingBackend> Learner<B> {
     pub fn result(&self) -> Vec<Vec<f32>> {
         self.learned.iter().map(|one| values(one.average.clone())).collect()
     }
+}
+
+/// `stepped`, but with each hidden kernel moved from `before` by Muon. Adam's first moment serves as its momentum.
+fn with_orthogonal_steps<B: Backend>(
+    stack: &Stack,
+    rate: f64,
+    before: &Tensor<B, 1>,
+    momentum: &Tensor<B, 1>,
+    stepped: Tensor<B, 1>,
+) -> Tensor<B, 1> {
+    let muon = MuonConfig::new().with_ns_steps(3).with_adjust_lr_fn(AdjustLrFn::MatchRmsAdamW).build();
+    stack.layers[..stack.layers.len() - 1].iter().fold(stepped, |weights, (layer, parameters)| {
+        let kernel =
+            |flat: &Tensor<B, 1>| flat.clone().slice(parameters.kernel.clone()).reshape([-1, layer.outputs as i32]);
+        let (moved, _) = muon.step(MUON_PACE * rate, kernel(before), kernel(momentum), None);
+        weights.slice_assign(parameters.kernel.clone(), moved.flatten(0, 1))
+    })
 }

@@ -70,7 +70,3 @@ impl Architecture {
         shapes(self) == shapes(other)
     }
 }
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}

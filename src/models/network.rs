@@ -15,8 +15,8 @@ pub struct Blueprint {
     pub stack: Arc<Stack>,
     /// Its learning rate, as a multiple of the model's.
     pub pace: f64,
-    /// Its weight decay, as in AdamW.
-    pub decay: f64,
+    /// Whether the kernels of its hidden layers take Muon's orthogonal steps in place of Adam's.
+    pub orthogonal: bool,
     /// Whether the trained model keeps a moving average of its weights, and not the last ones.
     pub averaged: bool,
     /// The first values of its last layer's bias.
@@ -25,7 +25,7 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub fn new(name: &'static str, stack: Arc<Stack>) -> Self {
-        Self { name, stack, pace: 1.0, decay: 0.0, averaged: true, last_bias: Vec::new() }
+        Self { name, stack, pace: 1.0, orthogonal: false, averaged: true, last_bias: Vec::new() }
     }
 
     /// Drawn from the job's stream: Burn's generator is shared by the whole process.

@@ -135,7 +135,8 @@ pub fn show(estimate: &Estimate, scale: f64) -> String {
         ..10.0 => format!("{value:.3}"),
         _ => format!("{value:.1}"),
     };
-    if estimate.error.is_nan() {
+    // A value that no seed changes, such as a ceiling, has only rounding for an error.
+    if estimate.error.is_nan() || estimate.error < 1e-12 * scale {
         number(estimate.value)
     } else {
         format!("{} ± {}", number(estimate.value), number(estimate.error))

@@ -68,25 +68,36 @@ pub struct Sheet {
     pub naming: usize,
 }
 
+/// As many columns of numbers as fit on a page, which is also one zone of `metrics`.
+const SHEET_COLUMNS: usize = 8;
+
 /// A block of the comparison, each published row under the measured one. `size_of` gives an entry's lattice size.
-pub fn with_published(block: &[&Entry], published: &[Published], size_of: impl Fn(&Entry) -> Option<usize>) -> Sheet {
+pub fn with_published(
+    block: &[&Entry],
+    published: &[Published],
+    size_of: impl Fn(&Entry) -> Option<usize>,
+) -> Vec<Sheet> {
     let Grid { header, rows: measured, naming } = Grid::new(block);
-    let mut rows = Vec::new();
-    for (entry, row) in block.iter().zip(measured) {
-        rows.push(("", row));
-        for one in published
-            .iter()
-            .filter(|one| selects(&one.stage, &one.axes, entry) && (one.size.is_none() || one.size == size_of(entry)))
-        {
-            let mut row = vec![String::new(); naming];
-            row[0] = format!("published: {}", text::label(&one.source));
-            row.extend(
-                header[naming..].iter().map(|column| one.values.get(column).map(f64::to_string).unwrap_or_default()),
-            );
-            rows.push(("published", row));
+    let applies = |one: &Published, entry| {
+        selects(&one.stage, &one.axes, entry) && (one.size.is_none() || one.size == size_of(entry))
+    };
+    let sheet = |first: usize| {
+        let (numbers, mut rows) = (first..header.len().min(first + SHEET_COLUMNS), Vec::new());
+        let part = |cells: &[String]| [&cells[..naming], &cells[numbers.clone()]].concat();
+        for (entry, row) in block.iter().zip(&measured) {
+            rows.push(("", part(row)));
+            for one in published.iter().filter(|one| applies(one, entry)) {
+                let value = |column| one.values.get(column).map(f64::to_string).unwrap_or_default();
+                let mut row = part(&header.iter().map(value).collect_vec());
+                if row[naming..].iter().any(|cell| !cell.is_empty()) {
+                    row[0] = format!("published: {}", text::label(&one.source));
+                    rows.push(("published", row));
+                }
+            }
         }
-    }
-    Sheet { header, rows, naming }
+        Sheet { header: part(&header), rows, naming }
+    };
+    (naming..header.len()).step_by(SHEET_COLUMNS).map(sheet).collect()
 }
 
 /// A verdict on each claim and column. A difference counts when it passes twice its standard error over seeds.

@@ -86,7 +86,7 @@ pub fn write(
     };
     let caption = "Means over seeds, with their standard error. A ceiling is what a perfect sampler would score with as many samples.";
     let sheets =
-        comparison.blocks().iter().map(|block| literature::with_published(block, published, size_of)).collect();
+        comparison.blocks().iter().flat_map(|block| literature::with_published(block, published, size_of)).collect();
     let mut sections = vec![
         Section {
             sheets: literature::verdicts(claims, &comparison).into_iter().collect(),

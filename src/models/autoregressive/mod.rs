@@ -10,11 +10,12 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 
+use super::Dataset;
 use super::backend::TrainingBackend;
+use super::generator::condition;
 use super::network::{Blueprint, Networks};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows, values};
 use super::training::Step;
-use super::{Dataset, knob};
 use crate::random::Stream;
 use crate::simd;
 use order::{Context, Rule, feature_count, order};
@@ -22,11 +23,14 @@ use von_mises::{Mixture, log_normaliser};
 
 const DEEP: &str = "conditional.deep";
 const LINEAR: &str = "conditional.linear";
+const HIDDEN_LAYERS: usize = 4;
 const COMPONENTS: usize = 3;
 /// The logits of the components, then their fields along x, then along y.
 const OUTPUTS: usize = 3 * COMPONENTS;
 /// A training step looks at no more sites of each configuration, so that its cost does not grow with the lattice.
 const MOST_SITES: usize = 128;
+/// Most of the error inside a gap is inherited from the two temperatures that border it.
+const EMPHASIS: f64 = 2.0;
 
 /// The parameters of `train` of the same names.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -36,27 +40,17 @@ pub struct Autoregressive {
 
 impl Autoregressive {
     pub(super) fn blueprints(&self) -> Vec<Blueprint> {
-        let arc = knob("ARC", 0.0) as usize;
-        let (input, last) = (
-            Extent::vector(feature_count()),
-            Layer { conditions: arc.min(1), ..Layer::dense(OUTPUTS, Activation::None) },
-        );
-        let activation = if knob("SILU", 1.0) > 0.0 { Activation::Silu } else { Activation::Leaky };
-        let hidden = |index| Layer {
-            conditions: arc / 2,
-            skip: index > 0 && knob("SKIP", 1.0) > 0.0,
-            ..Layer::dense(self.width, activation)
-        };
-        let deep =
-            Stack::new(input, (0..knob("DEPTH", 3.0) as usize).map(hidden).chain([last.clone()]), Output::Lattice);
+        let (input, last) = (Extent::vector(feature_count()), Layer::dense(OUTPUTS, Activation::None));
+        let hidden = |index| Layer { skip: index > 0, ..Layer::dense(self.width, Activation::Silu) };
+        let deep = Stack::new(input, (0..HIDDEN_LAYERS).map(hidden).chain([last.clone()]), Output::Lattice);
         vec![
-            Blueprint { decay: knob("WD", 0.0), ..Blueprint::new(DEEP, deep) },
+            Blueprint { orthogonal: true, ..Blueprint::new(DEEP, deep) },
             Blueprint::new(LINEAR, Stack::new(input, [last], Output::Lattice)),
         ]
     }
 
     pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize) -> Step<'_, B> {
-        let (size, width, data) = (data.size, feature_count(), data.emphasised(knob("VOR", 1.5)));
+        let (size, width, data) = (data.size, feature_count(), data.emphasised(EMPHASIS));
         let learned = |(site, rule)| if let Rule::Learned(context) = rule { Some((site, context)) } else { None };
         let sites: Vec<(usize, Context)> = order(size).into_iter().filter_map(learned).collect();
         Box::new(move |learner, rng| {
@@ -72,14 +66,14 @@ impl Autoregressive {
                     size,
                     rng,
                 ));
-                let spins = spins.as_chunks().0;
+                let (spins, condition) = (spins.as_chunks().0, condition(temperature));
                 for ((site, context), slot) in chosen.iter().zip(&mut slots) {
-                    targets.push(order::seen_from(context.describe(spins, temperature, slot), spins[*site]));
+                    targets.push(order::seen_from(context.describe(spins, condition, slot), spins[*site]));
                     coldness.push(temperature.recip());
                 }
             }
             let networks = learner.networks(|_| true);
-            let output = conditional(&networks, features, &coldness);
+            let output = conditional(&networks, features, count);
             // The polynomial fits are evaluated off the graph, and lend it their exact derivative.
             let normaliser = |kappa: Tensor<B, 2>| {
                 let [value, slope] = log_normaliser(kappa.clone().inner());
@@ -101,6 +95,7 @@ impl Autoregressive {
         rng: &mut Stream,
     ) -> (Vec<f32>, Vec<f64>) {
         let (sites, width, coldness) = (size * size, feature_count(), temperature.recip() as f32);
+        let condition = condition(temperature as f32);
         let mut spins = vec![[0.0f32; 2]; count * sites];
         let mut totals = vec![-f64::from(TAU).ln(); count];
         for (site, rule) in order(size) {
@@ -127,8 +122,8 @@ impl Autoregressive {
                     let mut features = vec![0.0; count * width];
                     let described = spins.chunks_exact(sites).zip(features.chunks_exact_mut(width));
                     let frames: Vec<_> =
-                        described.map(|(spins, slot)| context.describe(spins, temperature as f32, slot)).collect();
-                    let output = conditional(networks, features, &vec![coldness; count]);
+                        described.map(|(spins, slot)| context.describe(spins, condition, slot)).collect();
+                    let output = conditional(networks, features, count);
                     let drawn: Vec<_> = values(output.clone())
                         .as_chunks()
                         .0
@@ -148,10 +143,9 @@ impl Autoregressive {
 }
 
 /// The networks' output for each row of features.
-fn conditional<B: StackBackend>(networks: &Networks<B>, features: Vec<f32>, coldness: &[f32]) -> Tensor<B, 2> {
-    let features = rows(features, coldness.len(), &networks.device());
-    let side = Side { conditions: coldness.iter().map(|coldness| coldness.recip() - 1.0).collect(), ..Side::default() };
-    networks.get(DEEP).apply(features.clone(), side.clone()) + networks.get(LINEAR).apply(features, side)
+fn conditional<B: StackBackend>(networks: &Networks<B>, features: Vec<f32>, count: usize) -> Tensor<B, 2> {
+    let features = rows(features, count, &networks.device());
+    networks.get(DEEP).apply(features.clone(), Side::default()) + networks.get(LINEAR).apply(features, Side::default())
 }
 
 /// The log density of each row's spin. Fields are divided by T, which is their right form when it is cold.

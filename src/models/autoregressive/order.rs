@@ -2,14 +2,10 @@
 
 use itertools::iproduct;
 
-use super::super::knob;
-
 /// The deepest level with an embedding of its own; coarser ones share it.
 const LEVELS: usize = 6;
 /// The reach, squared, of the neighbourhood on a level's own lattice.
-fn reach() -> i32 {
-    knob("REACH", 9.0) as i32
-}
+const REACH: i32 = 9;
 
 /// How one site is drawn.
 pub enum Rule {
@@ -29,13 +25,11 @@ pub struct Context {
     embedding: [f32; EMBEDDING],
 }
 
-static TFEAT: std::sync::LazyLock<(f32, f32)> =
-    std::sync::LazyLock::new(|| (knob("TFEAT", 1.0) as f32, knob("TFPOW", 1.0) as f32));
 const EMBEDDING: usize = 2 * LEVELS + 4;
 
 fn offsets() -> Vec<(i32, i32)> {
-    let mut offsets: Vec<_> = iproduct!(-5..=5, -5..=5)
-        .filter(|(row, column)| (1..=reach()).contains(&(row * row + column * column)))
+    let mut offsets: Vec<_> = iproduct!(-3..=3, -3..=3)
+        .filter(|(row, column)| (1..=REACH).contains(&(row * row + column * column)))
         .collect();
     offsets.sort_by_key(|(row, column)| row * row + column * column);
     offsets
@@ -105,7 +99,7 @@ pub fn field(spins: &[[f32; 2]], sites: &[usize]) -> [f32; 2] {
 
 impl Context {
     /// Fills in the site's `features`, which start as zeros, and returns their frame.
-    pub fn describe(&self, spins: &[[f32; 2]], temperature: f32, features: &mut [f32]) -> [f32; 2] {
+    pub fn describe(&self, spins: &[[f32; 2]], condition: f32, features: &mut [f32]) -> [f32; 2] {
         let [x, y] = field(spins, &self.nearest);
         let length = (x * x + y * y).sqrt();
         let frame = if length > 1e-6 { [x / length, y / length] } else { spins[self.nearest[0]] };
@@ -114,7 +108,7 @@ impl Context {
             neighbours[2 * place..2 * place + 2].copy_from_slice(&seen_from(frame, spins[site]));
         }
         rest[..EMBEDDING].copy_from_slice(&self.embedding);
-        rest[EMBEDDING..].copy_from_slice(&[length / 2.0, (temperature.powf(TFEAT.1) - 1.0) / TFEAT.1 * TFEAT.0]);
+        rest[EMBEDDING..].copy_from_slice(&[length / 2.0, condition]);
         frame
     }
 }
