@@ -120,7 +120,7 @@ class Gan:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         device, size = options.device, options.size
-        networks = [Generator(size, options.width), Critic(options.width, 1), Critic(options.width, 2)]
+        networks: list[nn.Module] = [Generator(size, options.width), Critic(options.width, 1), Critic(options.width, 2)]
         for network in networks:
             network.to(device, memory_format=torch.channels_last)
         self.weights = [list(network.parameters()) for network in networks]

@@ -15,7 +15,7 @@ def per_sample(angles: NDArray[np.float32], distances: int) -> NDArray[np.float6
     """The correlation of each sample at each distance, by the Wiener-Khinchin theorem."""
     power = np.abs(np.fft.fft2(np.exp(1j * angles))) ** 2
     correlation = np.fft.ifft2(power).real / angles[0].size
-    return (correlation[:, 0, :distances] + correlation[:, :distances, 0]) / 2
+    return np.asarray(correlation[:, 0, :distances] + correlation[:, :distances, 0], dtype=np.float64) / 2
 
 
 def weighted_mean(values: NDArray[np.float64], weights: NDArray[np.float64]) -> tuple[float, float]:

@@ -6,13 +6,30 @@ use serde_json::{Value, json};
 use crate::stage::parameters::properties;
 use crate::stage::{Kind, Params, Registry};
 
-/// A value that fits `schema`, or a reference to one.
+/// A value that fits `schema`, or a reference to one, also in any of its parts.
 fn or_reference(schema: &Value) -> Value {
-    let mut either = json!({"anyOf": [schema, {"type": "string", "pattern": "^\\$"}]});
+    let mut either = json!({"anyOf": [with_references_inside(schema.clone()), {"type": "string", "pattern": "^\\$"}]});
     for key in ["description", "default"] {
         schema.get(key).into_iter().for_each(|value| either[key] = value.clone());
     }
     either
+}
+
+fn with_references_inside(mut schema: Value) -> Value {
+    for (keyword, inner) in schema.as_object_mut().into_iter().flatten() {
+        match (keyword.as_str(), inner) {
+            ("items" | "additionalProperties", part @ Value::Object(_)) => *part = or_reference(part),
+            ("properties", Value::Object(parts)) => {
+                let is_typed = |part: &&mut Value| part.get("type").is_some();
+                parts.values_mut().filter(is_typed).for_each(|part| *part = or_reference(part))
+            }
+            ("anyOf", Value::Array(choices)) => {
+                choices.iter_mut().for_each(|choice| *choice = with_references_inside(choice.take()))
+            }
+            _ => {}
+        }
+    }
+    schema
 }
 
 fn stage(kind: &dyn Kind) -> Value {

@@ -25,12 +25,8 @@ pub enum Noise {
 
 /// How a temperature enters every network: as one number, on which scales and shifts depend linearly.
 /// Anything richer interpolates worse; of the powers tried, 3/2 did best.
-pub fn condition(temperature: f32) -> f32 {
-    (temperature * temperature.sqrt() - 1.0) / 1.5
-}
-
 pub fn conditions(temperatures: &[f32]) -> Vec<f32> {
-    temperatures.iter().copied().map(condition).collect()
+    temperatures.iter().map(|temperature| (temperature * temperature.sqrt() - 1.0) / 1.5).collect()
 }
 
 pub fn is_generator(name: &str) -> bool {

@@ -31,7 +31,8 @@ fn architectures() -> [Architecture; 4] {
         noise: Noise::Lattice,
         jitter: 0.3,
         auxiliary_data: AuxiliaryData::Real,
-        lambda: 1.0,
+        // Small, or its gradient would hide a fault in those that come through the critics.
+        lambda: 0.01,
         gamma: 1.0,
     };
     let plain =

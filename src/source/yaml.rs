@@ -27,13 +27,25 @@ pub fn parse(text: &str) -> Result<Value, SyntaxError> {
     let budget = Cell::new(LARGEST_TREE);
     Tree { budget: &budget, depth: 0 }.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
         let line = error.location().map_or(1, |location| location.line());
-        explain(error.to_string(), line, text.lines().nth(line - 1).unwrap_or_default())
+        // The parser may stumble over a no-break space only on the next line.
+        let looks_spaced =
+            |(_, line): &(usize, &str)| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}');
+        match (1..=line).zip(text.lines()).filter(looks_spaced).last() {
+            Some((line, _)) => SyntaxError {
+                line,
+                cause: "the line has a no-break space".to_owned(),
+                advice: "type its spaces anew; text copied from a web page or a PDF often has these",
+            },
+            None => explain(error.to_string(), line, text.lines().nth(line - 1).unwrap_or_default()),
+        }
     })
 }
 
 fn explain(message: String, line: usize, written: &str) -> SyntaxError {
     let (cause, advice) = if written.chars().take_while(|letter| letter.is_whitespace()).any(|letter| letter == '\t') {
         ("the line is indented with a tab".to_owned(), "YAML is indented with spaces; replace the tabs")
+    } else if written.starts_with("```") {
+        ("the line is a Markdown code fence".to_owned(), "delete the lines that start with ```")
     } else if written.contains("${") && message.contains("flow") {
         (message, "inside { } and [ ], YAML wants `${name}` quoted: write \"${name}\" or $name")
     } else if message.contains("duplicate key") {

@@ -102,7 +102,7 @@ impl Train {
             ModelName::ImplicitGan => (5000, 32, 5e-4, 16),
             ModelName::CGan => (5000, 32, 1.5e-3, 16),
             ModelName::CHgVae => (5000, 32, 2e-3, 16),
-            ModelName::Autoregressive => (14_000, 32, 1e-3, 64),
+            ModelName::Autoregressive => (12_000, 32, 1e-3, 64),
         };
         let width = *self.width.get_or_insert(width);
         let architecture = match self.model {

@@ -38,6 +38,8 @@ fn each_mistake_is_named_with_its_line() {
         ("samples: generated", "samples: truth", 20, &["repeats the scored samples", "`seed`"]),
         ("{from: 0.2, to: 2, count: 4}, samples: 64", "$critical, samples: 50", 20, &["training data", "`seed`"]),
         ("    steps", "\tsteps", 18, &["tab"]),
+        ("name: study", "name:\u{a0}study", 1, &["no-break space"]),
+        ("name: study", "```yaml", 1, &["code fence"]),
         ("steps: 10", "gamma: 10", 18, &["duplicate key `gamma`"]),
         ("steps: 10", "lambda: 0,5", 18, &["decimal comma"]),
         ("from: 0.8", "from: 0,8", 4, &["decimal comma"]),

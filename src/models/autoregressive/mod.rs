@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Dataset;
 use super::backend::TrainingBackend;
-use super::generator::condition;
 use super::network::{Blueprint, Networks};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows, values};
 use super::training::Step;
@@ -57,7 +56,7 @@ impl Autoregressive {
             let (numbers, temperatures) = data.pick(batch, rng);
             let chosen: Vec<_> = sites.sample(rng, MOST_SITES).collect();
             let count = batch * chosen.len();
-            let (mut features, mut targets, mut coldness) =
+            let (mut features, mut targets, mut gains) =
                 (vec![0.0; count * width], Vec::with_capacity(count), Vec::with_capacity(count));
             let mut slots = features.chunks_exact_mut(width);
             for (number, temperature) in numbers.into_iter().zip(temperatures) {
@@ -66,10 +65,10 @@ impl Autoregressive {
                     size,
                     rng,
                 ));
-                let (spins, condition) = (spins.as_chunks().0, condition(temperature));
+                let (spins, condition, gain) = (spins.as_chunks().0, condition(temperature), gain(temperature));
                 for ((site, context), slot) in chosen.iter().zip(&mut slots) {
                     targets.push(order::seen_from(context.describe(spins, condition, slot), spins[*site]));
-                    coldness.push(temperature.recip());
+                    gains.push(gain);
                 }
             }
             let networks = learner.networks(|_| true);
@@ -79,7 +78,7 @@ impl Autoregressive {
                 let [value, slope] = log_normaliser(kappa.clone().inner());
                 kappa.clone() * Tensor::from_inner(slope.clone()) + Tensor::from_inner(value - kappa.inner() * slope)
             };
-            let loss = -log_density(output, coldness, &targets, normaliser).mean();
+            let loss = -log_density(output, gains, &targets, normaliser).mean();
             learner.descend(loss.clone(), &networks);
             vec![("surprise", loss)]
         })
@@ -95,7 +94,7 @@ impl Autoregressive {
         rng: &mut Stream,
     ) -> (Vec<f32>, Vec<f64>) {
         let (sites, width, coldness) = (size * size, feature_count(), temperature.recip() as f32);
-        let condition = condition(temperature as f32);
+        let (condition, gain) = (condition(temperature as f32), gain(temperature as f32));
         let mut spins = vec![[0.0f32; 2]; count * sites];
         let mut totals = vec![-f64::from(TAU).ln(); count];
         for (site, rule) in order(size) {
@@ -128,12 +127,12 @@ impl Autoregressive {
                         .as_chunks()
                         .0
                         .iter()
-                        .map(|output| draw_from_mixture(output, coldness, rng))
+                        .map(|output| draw_from_mixture(output, gain, rng))
                         .collect();
                     for ((spins, [x, y]), &spin) in spins.chunks_exact_mut(sites).zip(frames).zip(&drawn) {
                         spins[site] = order::seen_from([x, -y], spin);
                     }
-                    log_density(output, vec![coldness; count], &drawn, |kappa| log_normaliser(kappa)[0].clone())
+                    log_density(output, vec![gain; count], &drawn, |kappa| log_normaliser(kappa)[0].clone())
                 }
             };
             totals.iter_mut().zip(values(log_densities)).for_each(|(total, part)| *total += f64::from(part));
@@ -142,16 +141,27 @@ impl Autoregressive {
     }
 }
 
+/// The temperature as the networks see it. Order falls slowly and then fast, so a convex form interpolates best;
+/// with lower powers, samples inside a gap come out too hot. The asinh tames it at high T.
+fn condition(temperature: f32) -> f32 {
+    ((temperature.powi(5) - 1.0) / 5.0).asinh()
+}
+
+/// What the networks' fields are multiplied by. It goes as 1/T when cold, which is their right form there.
+fn gain(temperature: f32) -> f32 {
+    (2.0 / (1.0 + temperature * temperature)).sqrt() / temperature
+}
+
 /// The networks' output for each row of features.
 fn conditional<B: StackBackend>(networks: &Networks<B>, features: Vec<f32>, count: usize) -> Tensor<B, 2> {
     let features = rows(features, count, &networks.device());
     networks.get(DEEP).apply(features.clone(), Side::default()) + networks.get(LINEAR).apply(features, Side::default())
 }
 
-/// The log density of each row's spin. Fields are divided by T, which is their right form when it is cold.
+/// The log density of each row's spin.
 fn log_density<B: Backend>(
     output: Tensor<B, 2>,
-    coldness: Vec<f32>,
+    gains: Vec<f32>,
     spins: &[[f32; 2]],
     normaliser: impl Fn(Tensor<B, 2>) -> Tensor<B, 2>,
 ) -> Tensor<B, 2> {
@@ -159,12 +169,12 @@ fn log_density<B: Backend>(
     // Rows side by side make every later operation run along contiguous memory.
     let columns = columns.clone().reshape([1, OUTPUTS * spins.len()]).reshape(columns.dims());
     let [logits, x, y] = [0, 1, 2].map(|part| columns.clone().narrow(0, part * COMPONENTS, COMPONENTS));
-    let coldness = rows::<B>(coldness, 1, &device);
+    let gains = rows::<B>(gains, 1, &device);
     let spins = [0, 1].map(|axis| rows(spins.iter().map(|spin| spin[axis]).collect(), 1, &device));
-    Mixture { logits, field: [x * coldness.clone(), y * coldness] }.log_density(spins, normaliser)
+    Mixture { logits, field: [x * gains.clone(), y * gains] }.log_density(spins, normaliser)
 }
 
-fn draw_from_mixture(output: &[f32; OUTPUTS], coldness: f32, rng: &mut Stream) -> [f32; 2] {
+fn draw_from_mixture(output: &[f32; OUTPUTS], gain: f32, rng: &mut Stream) -> [f32; 2] {
     let largest = output[..COMPONENTS].iter().copied().fold(f32::MIN, f32::max);
     let weights: [f32; COMPONENTS] = std::array::from_fn(|component| (output[component] - largest).exp());
     let mut left = rng.random::<f32>() * weights.iter().sum::<f32>();
@@ -173,7 +183,7 @@ fn draw_from_mixture(output: &[f32; OUTPUTS], coldness: f32, rng: &mut Stream) -
         left >= 0.0
     });
     let component = passed.count();
-    von_mises::draw([1, 2].map(|part| output[part * COMPONENTS + component] * coldness), rng)
+    von_mises::draw([1, 2].map(|part| output[part * COMPONENTS + component] * gain), rng)
 }
 
 /// The configuration shifted, mirrored and transposed at random, none of which changes its energy.

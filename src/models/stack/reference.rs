@@ -13,9 +13,9 @@ pub fn stack<B: Backend>(stack: &Stack, weights: Tensor<B, 1>, input: Tensor<B, 
     let ([samples, _], device) = (input.dims(), input.device());
     let upload = |values: &[f32]| (!values.is_empty()).then(|| rows::<B>(values.to_vec(), samples, &device));
     let (conditions, noise) = (upload(&side.conditions), upload(&side.noise));
-    let mut lattice = input.reshape([samples, stack.input.size, stack.input.size, stack.input.channels]);
+    let mut lattice = reshaped(input, [samples, stack.input.size, stack.input.size, stack.input.channels]);
     if let Some(turns) = upload(&side.turns) {
-        let turns = turns.reshape([samples, 1, 1, 1]);
+        let turns = reshaped(turns, [samples, 1, 1, 1]);
         let (cos, sin) = (turns.clone().cos(), turns.sin());
         let (x, y) = (lattice.clone().narrow(3, 0, 1), lattice.narrow(3, 1, 1));
         lattice = Tensor::cat(vec![x.clone() * cos.clone() - y.clone() * sin.clone(), x * sin + y * cos], 3);
@@ -28,13 +28,30 @@ pub fn stack<B: Backend>(stack: &Stack, weights: Tensor<B, 1>, input: Tensor<B, 
         lattices.push(lattice.clone());
     }
     match stack.output {
-        Output::Lattice => lattice.flatten(1, 3),
-        Output::UnitVectors => (lattice.clone() / (lattice.square().sum_dim(3) + TINY).sqrt()).flatten(1, 3),
+        Output::Lattice => as_rows(lattice),
+        Output::UnitVectors => as_rows(lattice.clone() / (lattice.square().sum_dim(3) + TINY).sqrt()),
         Output::Means => {
-            let mean = |lattice: Tensor<B, 4>| lattice.flatten::<3>(1, 2).mean_dim(1).flatten(1, 2);
+            let mean = |lattice: Tensor<B, 4>| {
+                let [_, size, _, channels] = lattice.dims();
+                as_rows(reshaped(lattice, [samples, size * size, channels]).mean_dim(1))
+            };
             Tensor::cat(lattices.into_iter().map(mean).collect(), 1)
         }
     }
+}
+
+/// Goes by way of one dimension. On GPUs, Burn 0.21 gives a view such as one column of a matrix the wrong
+/// strides when it gains dimensions, which also happens to the gradient of a tensor that loses some.
+fn reshaped<B: Backend, const FROM: usize, const TO: usize>(
+    tensor: Tensor<B, FROM>,
+    shape: [usize; TO],
+) -> Tensor<B, TO> {
+    tensor.reshape([shape.iter().product::<usize>()]).reshape(shape)
+}
+
+fn as_rows<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Tensor<B, 2> {
+    let shape = tensor.dims();
+    reshaped(tensor, [shape[0], shape[1..].iter().product()])
 }
 
 struct Given<'a, B: Backend> {
@@ -49,7 +66,10 @@ fn apply<B: Backend>(layer: &Layer, parameters: &Parameters, input: Tensor<B, 4>
     let matrix = |range: &Range<usize>| {
         given.weights.clone().slice(range.clone()).reshape([range.len() / layer.outputs, layer.outputs])
     };
-    let per_sample = |values: Tensor<B, 2>| values.unsqueeze_dims::<4>(&[1, 2]);
+    let per_sample = |values: Tensor<B, 2>| {
+        let [rows, columns] = values.dims();
+        reshaped(values, [rows, 1, 1, columns])
+    };
 
     let padded = pad(layer, input, given.shift);
     let skipped = layer
@@ -66,9 +86,10 @@ fn apply<B: Backend>(layer: &Layer, parameters: &Parameters, input: Tensor<B, 4>
         None => padded,
     };
     let mut output = if layer.padded_size() == 1 {
-        per_sample(padded.flatten::<2>(1, 3).matmul(matrix(&parameters.kernel)))
+        per_sample(as_rows(padded).matmul(matrix(&parameters.kernel)))
     } else {
-        let kernel = matrix(&parameters.kernel).reshape([layer.kernel, layer.kernel, padded.dims()[3], layer.outputs]);
+        let kernel =
+            reshaped(matrix(&parameters.kernel), [layer.kernel, layer.kernel, padded.dims()[3], layer.outputs]);
         let options = ConvOptions::new([layer.stride; 2], [0; 2], [1; 2], 1);
         conv2d(padded.permute([0, 3, 1, 2]), kernel.permute([3, 2, 0, 1]), None, options).permute([0, 2, 3, 1])
     };
