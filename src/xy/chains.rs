@@ -79,5 +79,7 @@ impl Chains {
 fn over_relaxations(size: usize, temperature: f64) -> usize {
     // A rough correlation length of the disordered phase; it steers speed, never the result.
     let ordered_length = 2.0 * (1.7 / (temperature - 0.89).max(1e-3).sqrt()).exp();
-    ((size as f64).min(ordered_length) as usize / 8).max(2)
+    // Vortices need many passes. Without them, a few keep the longest wave moving until Metropolis has damped it.
+    let sites_per_pass = (8.0 + 100.0 * (1.0 - temperature)).clamp(8.0, 32.0);
+    (((size as f64).min(ordered_length) / sites_per_pass) as usize).max(2)
 }

@@ -6,6 +6,7 @@
 mod extension;
 mod fused;
 mod kernels;
+mod narrow;
 mod packed;
 mod reference;
 #[cfg(test)]
@@ -76,6 +77,11 @@ impl Layer {
     pub fn gives(&self) -> Extent {
         let copies = if self.activation == Activation::LeakyAndSquare { 2 } else { 1 };
         Extent { size: self.size.div_ceil(self.stride), channels: copies * self.outputs }
+    }
+
+    /// How a site's window lies in a padded input of this many channels.
+    fn window(&self, channels: usize) -> kernels::Runs {
+        kernels::Runs { count: self.kernel, length: self.kernel * channels, step: self.padded_size() * channels }
     }
 
     fn padded_size(&self) -> usize {

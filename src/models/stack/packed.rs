@@ -8,6 +8,7 @@ use std::ops::Range;
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
 use super::kernels::{self, Panels, Runs, SLACK};
+use super::narrow::{self, NarrowKernel};
 use super::{Activation, LEAK, Layer, Parameters};
 use crate::simd::{self, LANES, Lanes};
 
@@ -35,6 +36,11 @@ pub struct Learning<'a> {
     pub gradient: &'a mut [Lanes],
 }
 
+enum Kernel {
+    Wide(Panels),
+    Narrow(NarrowKernel),
+}
+
 pub struct PackedLayer {
     layer: Layer,
     parameters: Parameters,
@@ -42,7 +48,7 @@ pub struct PackedLayer {
     pub gives: Chunks,
     /// Vectors in a row of the convolution's output.
     vectors: usize,
-    kernel: Panels,
+    kernel: Kernel,
     /// The bias, then the gains, then the shifts.
     affine: Vec<Lanes>,
     /// For each padded site, the input site and the noise site that it shows.
@@ -67,7 +73,12 @@ impl PackedLayer {
             Lanes::padded(&weights[start + row * layer.outputs..][outputs[column].clone()])
         };
         let (rows, vectors) = (parameters.kernel.len() / layer.outputs, outputs.len());
-        let kernel = Panels::new(rows, vectors, |row, column| vector(parameters.kernel.start, row, column));
+        let kernel = if layer.outputs <= narrow::MOST_OUTPUTS {
+            let window = layer.window(parameters.takes.channels + layer.noise);
+            Kernel::Narrow(NarrowKernel::new(&weights[parameters.kernel.clone()], layer.outputs, window))
+        } else {
+            Kernel::Wide(Panels::new(rows, vectors, |row, column| vector(parameters.kernel.start, row, column)))
+        };
         let affine = (0..(1 + 2 * layer.conditions) * vectors)
             .map(|index| vector(parameters.bias.start, index / vectors, index % vectors))
             .collect();
@@ -104,11 +115,7 @@ impl PackedLayer {
     }
 
     fn window(&self) -> Runs {
-        Runs {
-            count: self.layer.kernel,
-            length: self.layer.kernel * self.channels(),
-            step: self.layer.padded_size() * self.channels(),
-        }
+        self.layer.window(self.channels())
     }
 
     /// How many padded sites lie between a window's corner and its centre.
@@ -141,11 +148,14 @@ impl PackedLayer {
         let starts = &self.starts[..given.samples * self.output_sites()];
         let mut convolved = Lanes::zeros(starts.len() * self.vectors);
         let (sums, vectors, window) = (&mut convolved[..], self.vectors, self.window());
-        dispatch!(simd::level(), simd => {
-            kernels::product(simd, padded, starts, window, &self.kernel, #[inline(always)] |site, column, sum| {
-                sums[site * vectors + column] = sum.into();
-            });
-        });
+        match &self.kernel {
+            Kernel::Narrow(kernel) => dispatch!(simd::level(), simd => kernel.apply(simd, padded, starts, sums)),
+            Kernel::Wide(kernel) => dispatch!(simd::level(), simd => {
+                kernels::product(simd, padded, starts, window, kernel, #[inline(always)] |site, column, sum| {
+                    sums[site * vectors + column] = sum.into();
+                });
+            }),
+        }
         convolved
     }
 
