@@ -5,7 +5,7 @@ use std::io::{BufReader, BufWriter, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use npyz::{NpyFile, NpyHeader, Order, WriteOptions, WriterBuilder};
+use npyz::{NpyHeader, Order, WriteOptions, WriterBuilder};
 
 /// Writes float64 values in C order.
 pub fn write(path: &Path, shape: &[usize], values: &[f64]) -> Result<()> {
@@ -19,11 +19,14 @@ pub fn write(path: &Path, shape: &[usize], values: &[f64]) -> Result<()> {
 /// Reads an array in C order, which must have `shape`.
 pub fn read(path: &Path, shape: &[usize]) -> Result<Vec<f64>> {
     let mut file = BufReader::new(File::open(path)?);
-    let array = NpyFile::with_header(header(&mut file)?, file);
-    let found = shape_of(array.header());
+    let header = header(&mut file)?;
+    let found = shape_of(&header);
     ensure!(found == shape, "its shape is {found:?}, not {shape:?}");
-    ensure!(array.order() == Order::C || shape.len() < 2, "it is in Fortran order; save numpy.ascontiguousarray of it");
-    Ok(floats(array)?.collect::<Result<_, _>>()?)
+    ensure!(
+        header.order() == Order::C || shape.len() < 2,
+        "it is in Fortran order; save numpy.ascontiguousarray of it"
+    );
+    Floats::new(&header, file)?.take(shape.iter().product())
 }
 
 /// Reads the header and no more. The parser believes any length, shape and nesting, so those are bounded first.
@@ -52,13 +55,32 @@ pub fn shape_of(header: &NpyHeader) -> Vec<usize> {
     header.shape().iter().map(|&length| length as usize).collect()
 }
 
-/// The values of a float32 or float64 array, in the order of the file.
-pub fn floats<'a>(array: NpyFile<impl Read + 'a>) -> Result<Box<dyn Iterator<Item = std::io::Result<f64>> + 'a>> {
-    match array.try_data::<f32>() {
-        Ok(values) => Ok(Box::new(values.map(|value| value.map(f64::from)))),
-        Err(array) => match array.try_data::<f64>() {
-            Ok(values) => Ok(Box::new(values)),
-            Err(array) => bail!("its type is {}, not float32 or float64", array.dtype().descr()),
-        },
+/// The values of a float32 or float64 array, in the order of the file. Whole blocks are decoded at once, for speed.
+pub struct Floats<'a> {
+    reader: Box<dyn Read + 'a>,
+    bytes_each: usize,
+    decode: fn(&[u8]) -> Vec<f64>,
+}
+
+impl<'a> Floats<'a> {
+    /// `reader` stands just after `header`.
+    pub fn new(header: &NpyHeader, reader: impl Read + 'a) -> Result<Self> {
+        fn each<const N: usize, T: Into<f64>>(bytes: &[u8], decode: impl Fn([u8; N]) -> T) -> Vec<f64> {
+            bytes.as_chunks().0.iter().map(|&value| decode(value).into()).collect()
+        }
+        let (bytes_each, decode): (_, fn(&[u8]) -> _) = match header.dtype().descr().trim_matches('\'') {
+            "<f4" => (4, |bytes| each(bytes, f32::from_le_bytes)),
+            ">f4" => (4, |bytes| each(bytes, f32::from_be_bytes)),
+            "<f8" => (8, |bytes| each(bytes, f64::from_le_bytes)),
+            ">f8" => (8, |bytes| each(bytes, f64::from_be_bytes)),
+            other => bail!("its type is '{other}', not float32 or float64"),
+        };
+        Ok(Self { reader: Box::new(reader), bytes_each, decode })
+    }
+
+    pub fn take(&mut self, count: usize) -> Result<Vec<f64>> {
+        let mut bytes = vec![0; count * self.bytes_each];
+        self.reader.read_exact(&mut bytes).context("it ends before its shape is filled")?;
+        Ok((self.decode)(&bytes))
     }
 }

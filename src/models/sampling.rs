@@ -28,8 +28,10 @@ pub struct Samples {
 }
 
 /// The first sample and the number of samples of each batch.
-pub(super) fn batches(samples: usize, size: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
-    let batch = (BATCH_SITES / size.pow(2)).max(64);
+pub(super) fn batches(model: &Model, samples: usize) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
+    // The autoregressive model calls its networks once for each site, which takes many samples to repay.
+    let least = if matches!(model.card.architecture, Architecture::Autoregressive(_)) { 256 } else { 64 };
+    let batch = (BATCH_SITES / model.card.size.pow(2)).max(least);
     (0..samples).step_by(batch).map(move |first| (first, batch.min(samples - first)))
 }
 
@@ -42,7 +44,7 @@ pub fn draw(
     device: Device,
     take: &(dyn Fn(Samples) -> Result<()> + Sync),
 ) -> Result<()> {
-    let work: Vec<_> = itertools::iproduct!(0..temperatures.len(), batches(samples, model.card.size)).collect();
+    let work: Vec<_> = itertools::iproduct!(0..temperatures.len(), batches(model, samples)).collect();
     on_device!(device, |B, device| {
         let networks = model.networks::<B>(&device);
         work.par_iter().try_for_each(|&(index, (first, count))| {

@@ -36,7 +36,7 @@ pub fn measure_transition(
         let networks = model.networks::<B>(&device);
         let at = |&temperature: &f64| {
             let mut series = [const { Vec::new() }; 3];
-            for (first, count) in batches(samples, model.card.size) {
+            for (first, count) in batches(model, samples) {
                 proceed(count)?;
                 let rng = random::stream("transition", &[seed, random::temperature_word(temperature), first as u64]);
                 let batch = measure_batch(gan, &networks, model.card.size, [temperature, delta], count, &rng);

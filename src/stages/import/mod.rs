@@ -4,26 +4,29 @@ mod layout;
 
 use std::f64::consts::TAU;
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Read, Write};
+use std::io::{BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
+use npyz::Order;
 use npyz::npz::NpzArchive;
-use npyz::{NpyFile, Order};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::outline::Outline;
 use super::survey::Counter;
 use super::temperatures::Temperatures;
-use crate::formats::{ConfigurationsWriter, npy};
+use crate::formats::ConfigurationsWriter;
+use crate::formats::npy::{self, Floats};
 use crate::stage::{About, Job, Outlook, Problem, Stage, Surroundings};
 use crate::text;
 use layout::{Components, Layout, c_place};
 
-/// Values that are held at once.
+/// Values that are converted at once: they stay in cache, and hold the largest configuration.
+const RUN: usize = 1 << 17;
+/// Values that are transposed at once.
 const BLOCK: usize = 1 << 23;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,11 +54,9 @@ pub struct Import {
     size: Option<usize>,
 }
 
-type Values<'a> = Box<dyn Iterator<Item = std::io::Result<f64>> + 'a>;
-
 impl Import {
     /// Opens the array, and hands `read` its layout, its memory order and its values.
-    fn with_array<T>(&self, project: &Path, read: impl FnOnce(Layout, Order, Values) -> Result<T>) -> Result<T> {
+    fn with_array<T>(&self, project: &Path, read: impl FnOnce(Layout, Order, Floats) -> Result<T>) -> Result<T> {
         let path = project.join(&self.path);
         let mut archive;
         let mut stream: Box<dyn Read> = if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz")) {
@@ -65,14 +66,10 @@ impl Import {
         } else {
             Box::new(BufReader::with_capacity(1 << 16, File::open(&path)?))
         };
-        let array = NpyFile::with_header(npy::header(&mut stream)?, stream);
-        let layout = Layout::infer(
-            &npy::shape_of(array.header()),
-            self.temperatures.0.len(),
-            self.unit == Unit::Vectors,
-            self.size,
-        );
-        read(layout.map_err(|cause| anyhow!(cause))?, array.order(), npy::floats(array)?)
+        let header = npy::header(&mut stream)?;
+        let layout =
+            Layout::infer(&npy::shape_of(&header), self.temperatures.0.len(), self.unit == Unit::Vectors, self.size);
+        read(layout.map_err(|cause| anyhow!(cause))?, header.order(), Floats::new(&header, stream)?)
     }
 
     fn array_among(&self, mut names: Vec<String>) -> Result<String> {
@@ -87,16 +84,20 @@ impl Import {
         }
     }
 
-    /// One configuration in radians.
+    /// Whole configurations in radians.
     fn convert(&self, layout: &Layout, values: &[f32]) -> Result<Vec<f32>> {
-        ensure!(values.iter().all(|value| value.is_finite()), "it holds NaN or infinity");
+        ensure!(values.iter().fold(true, |finite, value| finite & value.is_finite()), "it holds NaN or infinity");
         let sites = layout.size.pow(2);
         let pairs: Vec<f32> = match layout.components {
             Components::Angle => {
                 let radians = self.radians_per_unit();
                 return Ok(values.iter().map(|&value| (f64::from(value) * radians) as f32).collect());
             }
-            Components::Before => values[..sites].iter().interleave(&values[sites..]).copied().collect(),
+            Components::Before => values
+                .chunks(2 * sites)
+                .flat_map(|one| one[..sites].iter().interleave(&one[sites..]))
+                .copied()
+                .collect(),
             Components::After => values.to_vec(),
         };
         if let Some(length) =
@@ -133,22 +134,22 @@ impl Import {
         )
     }
 
-    fn copy(&self, job: &Job, layout: &Layout, order: Order, values: Values) -> Result<()> {
+    fn copy(&self, job: &Job, layout: &Layout, order: Order, mut floats: Floats) -> Result<()> {
         let writer = ConfigurationsWriter::create(job.folder(), &self.temperatures.0, layout.samples, layout.size)?;
         let total = self.temperatures.0.len() * layout.samples;
         let (counter, mut range) = (Counter::new(job, total), [f32::MAX, f32::MIN]);
         let mut store = |number: usize, values: &[f32]| {
             range = values.iter().fold(range, |[low, high], &value| [low.min(value), high.max(value)]);
             writer.write(number / layout.samples, number % layout.samples, &self.convert(layout, values)?)?;
-            counter.add(1)
+            counter.add(values.len() / layout.values())
         };
-        let mut values =
-            values.map(|value| value.map(|value| value as f32).context("it ends before its shape is filled"));
+        let mut next = |count| Ok(floats.take(count)?.into_iter().map(|value| value as f32).collect_vec());
+        let at_once = RUN / layout.values();
         match order {
-            Order::C => (0..total).try_for_each(|number| {
-                store(number, &values.by_ref().take(layout.values()).collect::<Result<Vec<_>>>()?)
-            })?,
-            Order::Fortran => transpose(values, layout, total, &job.order.scratch, &mut store)?,
+            Order::C => (0..total)
+                .step_by(at_once)
+                .try_for_each(|number| store(number, &next(at_once.min(total - number) * layout.values())?))?,
+            Order::Fortran => transpose(next, layout, total, &job.order.scratch, &mut store)?,
         }
         self.check_range(range)
     }
@@ -156,17 +157,16 @@ impl Import {
 
 /// In Fortran order a configuration is spread over the whole file, so that is spooled and read in stripes.
 fn transpose(
-    values: impl Iterator<Item = Result<f32>>,
+    mut next: impl FnMut(usize) -> Result<Vec<f32>>,
     layout: &Layout,
     total: usize,
     scratch: &Path,
     store: &mut dyn FnMut(usize, &[f32]) -> Result<()>,
 ) -> Result<()> {
-    let mut spool = BufWriter::new(tempfile::tempfile_in(scratch)?);
-    for value in values {
-        spool.write_all(&value?.to_ne_bytes())?;
+    let (mut spool, length) = (tempfile::tempfile_in(scratch)?, layout.values());
+    for first in (0..total * length).step_by(RUN) {
+        spool.write_all(bytemuck::cast_slice(&next(RUN.min(total * length - first))?))?;
     }
-    let (spool, length) = (spool.into_inner()?, layout.values());
     for first in (0..total).step_by(BLOCK / length) {
         let count = (BLOCK / length).min(total - first);
         let (mut stripe, mut block) = (vec![0.0f32; count], vec![0.0; count * length]);
