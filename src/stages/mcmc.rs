@@ -26,7 +26,7 @@ pub struct Mcmc {
     #[serde(default = "whole::<1000>")]
     #[schemars(range(min = 1, max = 10_000_000_000u64))]
     samples: usize,
-    /// `metropolis` includes over-relaxation; `auto` takes it, since it is the faster at every size.
+    /// `metropolis` includes over-relaxation; `auto` takes it, since it runs in vector lanes and `wolff` does not.
     #[serde(default)]
     algorithm: Algorithm,
     /// Sweeps before the first sample. By default, at least 40 times the measured spacing.

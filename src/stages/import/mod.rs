@@ -139,7 +139,7 @@ impl Import {
         let total = self.temperatures.0.len() * layout.samples;
         let (counter, mut range) = (Counter::new(job, total), [f32::MAX, f32::MIN]);
         let mut store = |number: usize, values: &[f32]| {
-            range = values.iter().fold(range, |[low, high], &value| [low.min(value), high.max(value)]);
+            range = widened(range, values);
             writer.write(number / layout.samples, number % layout.samples, &self.convert(layout, values)?)?;
             counter.add(values.len() / layout.values())
         };
@@ -153,6 +153,14 @@ impl Import {
         }
         self.check_range(range)
     }
+}
+
+/// The range that also holds `values`. Integers in the same order as the floats let the loop be vectorised.
+fn widened(range: [f32; 2], values: &[f32]) -> [f32; 2] {
+    let flipped = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
+    let rank = |value: f32| flipped(value.to_bits() as i32);
+    let ranks = values.iter().fold(range.map(rank), |[low, high], &value| [low.min(rank(value)), high.max(rank(value))]);
+    ranks.map(|rank| f32::from_bits(flipped(rank) as u32))
 }
 
 /// In Fortran order a configuration is spread over the whole file, so that is spooled and read in stripes.
