@@ -159,7 +159,8 @@ impl Import {
 fn widened(range: [f32; 2], values: &[f32]) -> [f32; 2] {
     let flipped = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
     let rank = |value: f32| flipped(value.to_bits() as i32);
-    let ranks = values.iter().fold(range.map(rank), |[low, high], &value| [low.min(rank(value)), high.max(rank(value))]);
+    let ranks =
+        values.iter().fold(range.map(rank), |[low, high], &value| [low.min(rank(value)), high.max(rank(value))]);
     ranks.map(|rank| f32::from_bits(flipped(rank) as u32))
 }
 
