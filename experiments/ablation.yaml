@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # Table 3 of arXiv:2006.11868: from the C-GAN to ImplicitGAN in six steps, with κ against T.
-# About 11 minutes on two cores; with --set size=8, about a quarter of that.
+# About 20 minutes on two cores; with --set size=8, about a third of that.
 name: ablation
 description: Which of ImplicitGAN's parts matter?
 
@@ -11,7 +11,7 @@ params:
 sweep:
   step:   # each adds to the one above; null stands for the model's default
     1-c-gan: &one {model: c-gan, site_noise: null, vectors: null, periodic: null, align: null, noise: null,
-                   lambda: null, gamma: null, jitter: null, auxiliary_data: null}
+                   lambda: null, gamma: null, jitter: null, auxiliary_data: null, steps: 5000}
     2-no-site-noise: &two {<<: *one, site_noise: false}
     3-vectors-periodic: &three {<<: *two, vectors: true, periodic: true}
     4-aligned: &four {<<: *three, align: true}
@@ -19,7 +19,7 @@ sweep:
     6-gamma: &six {<<: *five, gamma: 100, auxiliary_data: generated}
     # Beyond the paper's ladder: fresh noise at every scale, and then our defaults.
     7-lattice-noise: {<<: *six, model: implicit-gan, noise: lattice, jitter: 0}
-    8-defaults: {<<: *one, model: implicit-gan}
+    8-defaults: {<<: *one, model: implicit-gan, steps: null}
   seed: [0, 1, 2]
 
 stages:
@@ -38,6 +38,7 @@ stages:
     gamma: $step.gamma
     jitter: $step.jitter
     auxiliary_data: $step.auxiliary_data
+    steps: $step.steps
     seed: $seed
   generated: {kind: sample, inputs: {model: model}, temperatures: $all, seed: $seed}
   scores: {kind: metrics, inputs: {samples: generated, reference: truth}}

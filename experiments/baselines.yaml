@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # Table 1 and Fig. 2 of arXiv:2006.11868: three models, trained and scored at all temperatures.
-# About 2 minutes on two cores; with --set size=16, about four times as long.
+# About 4 minutes on two cores; with --set size=16, about four times as long.
 name: baselines
 description: ImplicitGAN against a plain conditional GAN and a VAE.
 
@@ -10,11 +10,11 @@ params:
 
 sweep:
   variant:   # null stands for the model's default
-    implicit-gan: &defaults {model: implicit-gan, lambda: null, gamma: null, jitter: null, auxiliary_data: null}
+    implicit-gan: &defaults {model: implicit-gan, lambda: null, gamma: null, jitter: null, auxiliary_data: null, steps: null}
     c-gan: {<<: *defaults, model: c-gan}
     c-hg-vae: {<<: *defaults, model: c-hg-vae}
     # The paper's settings for L = 8 and for L = 16, on our networks.
-    paper-10-10: &paper {model: implicit-gan, lambda: 10, gamma: 10, jitter: 0, auxiliary_data: generated}
+    paper-10-10: &paper {model: implicit-gan, lambda: 10, gamma: 10, jitter: 0, auxiliary_data: generated, steps: 5000}
     paper-1-100: {<<: *paper, lambda: 1, gamma: 100}
   seed: [0, 1, 2]
 
@@ -29,6 +29,7 @@ stages:
     gamma: $variant.gamma
     jitter: $variant.jitter
     auxiliary_data: $variant.auxiliary_data
+    steps: $variant.steps
     seed: $seed
   generated: {kind: sample, inputs: {model: model}, temperatures: $all, seed: $seed}
   scores: {kind: metrics, inputs: {samples: generated, reference: truth}}

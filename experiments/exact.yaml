@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # Beyond the paper: a sampler with a known density, whose error can be removed, beside the GAN.
-# About 90 seconds on two cores.
+# About 3 minutes on two cores.
 name: exact
 description: A GAN and an autoregressive model in a critical region that neither has seen, raw and corrected.
 

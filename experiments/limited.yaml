@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # The interpolation study of arXiv:2006.11868 (Table 2, Fig. 3), and a grid over λ and γ.
-# About 5 minutes on two cores; with --set size=16, about four times as long.
+# About 7 minutes on two cores; with --set size=16, about five times as long.
 name: limited
 description: Can a model sample the critical region without having seen it?
 

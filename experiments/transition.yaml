@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # Fig. 4 of arXiv:2006.11868: the divergence, the GAN fidelity, the mean of D and the vorticity, over seeds.
-# About 90 seconds on two cores, and seconds after baselines.yaml; with --set size=16, about four times as long.
+# About 3 minutes on two cores, and seconds after baselines.yaml; with --set size=16, about four times as long.
 name: transition
 description: Do a GAN's own critics point to the transition?
 
@@ -10,9 +10,9 @@ params:
 
 sweep:
   variant:   # null stands for the model's default
-    implicit-gan: &defaults {model: implicit-gan, lambda: null, gamma: null, jitter: null, auxiliary_data: null}
+    implicit-gan: &defaults {model: implicit-gan, lambda: null, gamma: null, jitter: null, auxiliary_data: null, steps: null}
     # The paper's settings for L = 8 and for L = 16, on our networks.
-    paper-10-10: &paper {model: implicit-gan, lambda: 10, gamma: 10, jitter: 0, auxiliary_data: generated}
+    paper-10-10: &paper {model: implicit-gan, lambda: 10, gamma: 10, jitter: 0, auxiliary_data: generated, steps: 5000}
     paper-1-100: {<<: *paper, lambda: 1, gamma: 100}
   seed: [0, 1, 2]
 
@@ -27,6 +27,7 @@ stages:
     gamma: $variant.gamma
     jitter: $variant.jitter
     auxiliary_data: $variant.auxiliary_data
+    steps: $variant.steps
     seed: $seed
   generated: {kind: sample, inputs: {model: model}, temperatures: $all, seed: $seed}
   scores: {kind: metrics, inputs: {samples: generated, reference: truth}}

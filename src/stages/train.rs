@@ -34,7 +34,7 @@ pub struct Train {
     model: ModelName,
     /// An open interval [low, high] of temperatures that training never sees, or null.
     exclude: Option<Interval>,
-    /// Training steps.
+    /// Training steps. For `implicit-gan` the default is 500 L, but from 5000 to 8000.
     #[schemars(range(min = 1, max = 1_000_000_000))]
     steps: Option<usize>,
     /// Configurations in a step.
@@ -95,11 +95,11 @@ const GAN_ONLY: [&str; 11] = [
 ];
 
 impl Train {
-    /// Fills in the model's defaults.
-    fn complete(&mut self) -> (Architecture, Schedule) {
+    /// Fills in the model's defaults for a lattice of this side.
+    fn complete(&mut self, size: usize) -> (Architecture, Schedule) {
         let implicit = self.model == ModelName::ImplicitGan;
         let (steps, batch, learning_rate, width) = match self.model {
-            ModelName::ImplicitGan => (5000, 32, 5e-4, 16),
+            ModelName::ImplicitGan => ((500 * size).clamp(5000, 8000), 32, 5e-4, 16),
             ModelName::CGan => (5000, 32, 1.5e-3, 16),
             ModelName::CHgVae => (5000, 32, 2e-3, 16),
             ModelName::Autoregressive => (12_000, 32, 1e-3, 64),
@@ -212,14 +212,15 @@ impl Stage for Train {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        let (architecture, schedule) = self.complete();
-        let outline = self.outline(architecture, surroundings.facts("data"), surroundings.facts("start"))?;
+        let data: Option<&Outline> = surroundings.facts("data");
+        // A plugin's lattice size is not known before it has run.
+        let size = data.map_or(16, |data| data.size);
+        let (architecture, schedule) = self.complete(size);
+        let outline = self.outline(architecture, data, surroundings.facts("start"))?;
         let (unused, sites) = match outline.architecture {
-            Architecture::Gan(_) => (vec!["latent"], outline.size.unwrap_or(16).pow(2)),
-            Architecture::Vae(_) => (GAN_ONLY.to_vec(), outline.size.unwrap_or(16).pow(2) / 2),
-            Architecture::Autoregressive(_) => {
-                ([&GAN_ONLY[..], &["latent"]].concat(), outline.size.unwrap_or(16).pow(2).min(256))
-            }
+            Architecture::Gan(_) => (vec!["latent"], size.pow(2)),
+            Architecture::Vae(_) => (GAN_ONLY.to_vec(), size.pow(2) / 2),
+            Architecture::Autoregressive(_) => ([&GAN_ONLY[..], &["latent"]].concat(), size.pow(2).min(256)),
         };
         let work = 1.1e-6 * (schedule.steps * schedule.batch) as f64 * sites as f64;
         Ok(Outlook {
@@ -232,8 +233,8 @@ impl Stage for Train {
     }
 
     fn run(&self, job: &Job) -> Result<()> {
-        let (architecture, schedule) = self.clone().complete();
         let data = Configurations::open(&job.input("data")?.files)?;
+        let (architecture, schedule) = self.clone().complete(data.size());
         data.refuse_weights("train")?;
         let start = job.inputs("start").first().map(|start| Model::read(&start.files)).transpose()?;
         let parent = start.as_ref().map(|Model { card, .. }| {
