@@ -13,18 +13,16 @@ mod plan;
 mod results;
 mod run;
 mod schema;
+mod signals;
 mod slurm;
 mod target;
 mod worker;
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::source::Invalid;
 use crate::stage::{Interrupted, Registry};
@@ -124,13 +122,4 @@ fn print(text: impl AsRef<[u8]>) -> Result<()> {
 /// Writes a line to standard error.
 fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
-}
-
-/// A flag that Ctrl-C and SIGTERM raise, so that jobs can checkpoint.
-fn stop_flag() -> Result<Arc<AtomicBool>> {
-    let stop = Arc::default();
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
-    }
-    Ok(stop)
 }

@@ -28,8 +28,31 @@ struct Manifest {
     files: Vec<String>,
 }
 
+/// Where one run's report and tables go.
+pub struct ResultsFolder {
+    path: PathBuf,
+}
+
+impl ResultsFolder {
+    /// The folder that `--out` names, or else the experiment's own. It is chosen before any job starts.
+    pub fn choose(experiment: &Experiment, out: Option<&Path>) -> Result<Self> {
+        let own = || experiment.project.join("results").join(text::file_name(&experiment.name));
+        Ok(Self { path: out.map_or_else(own, Path::to_owned) })
+    }
+
+    /// Writes the folder if every job of the run has its result, and returns what to open first.
+    pub fn publish(&self, experiment: &Experiment, store: &Store, outcomes: &[Outcome]) -> Result<Option<PathBuf>> {
+        if outcomes.iter().any(|outcome| outcome.record.is_none()) {
+            return Ok(None);
+        }
+        let everything = (outcomes.len() < experiment.jobs.len())
+            .then(|| crate::engine::current(experiment, store, &experiment.select(&[])?));
+        publish(experiment, store, everything.transpose()?.as_deref().unwrap_or(outcomes), &self.path).map(Some)
+    }
+}
+
 /// Brings `folder` up to date, and returns the report if there is one, else the folder.
-pub fn publish(experiment: &Experiment, store: &Store, outcomes: &[Outcome], folder: &Path) -> Result<PathBuf> {
+fn publish(experiment: &Experiment, store: &Store, outcomes: &[Outcome], folder: &Path) -> Result<PathBuf> {
     let finished = outcomes.iter().filter_map(|outcome| Some((outcome.job, &**outcome.record.as_ref()?))).collect_vec();
     let identities =
         finished.iter().map(|&(job, record)| (experiment.job_name(job), record.key, record.provenance.seconds));

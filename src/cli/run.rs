@@ -8,8 +8,10 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 
 use super::devices::Placement;
+use super::results::ResultsFolder;
+use super::signals::stop_flag;
 use super::target::{self, Target};
-use super::{outcomes, print, results, say, stop_flag};
+use super::{outcomes, print, say};
 use crate::engine::slurm::{self, Frozen, Site};
 use crate::engine::{self, Outcome, Settings, Status};
 use crate::experiment::Experiment;
@@ -75,6 +77,7 @@ struct Checked<'a> {
     experiment: &'a Experiment,
     store: &'a Store,
     live: LiveRun,
+    results: ResultsFolder,
     stop: &'a AtomicBool,
     started: Instant,
 }
@@ -99,6 +102,7 @@ impl Run {
         for stage in experiment.stages.iter().filter(|stage| stage.jobs.is_empty()) {
             say(format_args!("note: stage `{}` has no jobs: `only` keeps none of these labels", stage.name));
         }
+        let results = ResultsFolder::choose(experiment, self.out.as_deref())?;
         let cache = self.target.cache.folder(&project);
         let open = || -> Result<_> {
             let store = Store::create(&cache)?;
@@ -121,7 +125,8 @@ impl Run {
             }
             slurm::require()?;
             let (live, store, stop) = open()?;
-            return self.on_cluster(Checked { experiment, store: &store, live, stop: &stop, started }, &request);
+            return self
+                .on_cluster(Checked { experiment, store: &store, live, results, stop: &stop, started }, &request);
         }
         let placement = Placement::new(self.device, experiment, jobs)?;
         let (live, store, stop) = open()?;
@@ -136,12 +141,12 @@ impl Run {
             gpus: &|wanted| placement.gpus(wanted),
             stop: &stop,
         };
-        self.here(Checked { experiment, store: &store, live, stop: &stop, started }, jobs, settings)
+        self.here(Checked { experiment, store: &store, live, results, stop: &stop, started }, jobs, settings)
     }
 
     fn here(&self, run: Checked, jobs: &[usize], settings: Settings) -> Result<()> {
         let mut outcomes = engine::run(run.experiment, run.store, &run.live, jobs, &settings)?;
-        let mut published = self.publish(&run, &outcomes);
+        let mut published = run.results.publish(run.experiment, run.store, &outcomes);
         if published.as_ref().is_err_and(|error| error.is::<Damaged>()) {
             // The damaged file has been evicted, so a second pass computes it again.
             let again =
@@ -149,7 +154,7 @@ impl Run {
             let latest =
                 |(first, second): (Outcome, Outcome)| if second.status == Status::Cached { first } else { second };
             outcomes = outcomes.into_iter().zip(again).map(latest).collect();
-            published = self.publish(&run, &outcomes);
+            published = run.results.publish(run.experiment, run.store, &outcomes);
         }
         self.conclude(run, &outcomes, published)
     }
@@ -169,28 +174,14 @@ impl Run {
                 "the jobs stay in the queue: `xyexp plan` shows them, this command without --detach waits for them, and `xyexp cancel` ends them",
             );
         }
-        let published = self.publish(&run, &outcomes);
+        let published = run.results.publish(run.experiment, run.store, &outcomes);
         self.conclude(run, &outcomes, published)
-    }
-
-    /// Writes the results folder if every job of the run has its result.
-    fn publish(&self, Checked { experiment, store, .. }: &Checked, outcomes: &[Outcome]) -> Published {
-        if outcomes.iter().any(|outcome| outcome.record.is_none()) {
-            return Ok(None);
-        }
-        let folder = self
-            .out
-            .clone()
-            .unwrap_or_else(|| experiment.project.join("results").join(text::file_name(&experiment.name)));
-        let everything = (outcomes.len() < experiment.jobs.len())
-            .then(|| engine::current(experiment, store, &experiment.select(&[])?));
-        results::publish(experiment, store, everything.transpose()?.as_deref().unwrap_or(outcomes), &folder).map(Some)
     }
 
     /// Notes what the run used, prints its outcome, and fails if it did not finish.
     fn conclude(
         &self,
-        Checked { experiment, store, live, stop, started }: Checked,
+        Checked { experiment, store, live, stop, started, .. }: Checked,
         outcomes: &[Outcome],
         published: Published,
     ) -> Result<()> {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
+use super::print;
+use super::signals::stop_flag;
 use super::target::{self, Target};
-use super::{print, stop_flag};
 use crate::engine::slurm::{self, Frozen, task};
 use crate::models::Hardware;
 use crate::stage::{DeviceChoice, Registry};

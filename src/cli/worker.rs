@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::stop_flag;
+use super::signals::stop_flag;
 use crate::engine::worker;
 use crate::stage::Registry;
 use crate::{models, stages};
