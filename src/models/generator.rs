@@ -26,7 +26,15 @@ pub enum Noise {
 /// How a temperature enters every network: as one number, on which scales and shifts depend linearly.
 /// Anything richer interpolates worse; of the powers tried, 3/2 did best.
 pub fn conditions(temperatures: &[f32]) -> Vec<f32> {
-    temperatures.iter().map(|temperature| (temperature * temperature.sqrt() - 1.0) / 1.5).collect()
+    /// Above this, spins tend to independence in powers of 1/T, and so does the condition, from the same slope.
+    /// A power that went on growing would overflow the networks.
+    const HOT: f32 = 2.25;
+    let power = |temperature: f32| temperature * temperature.sqrt();
+    let condition = |&temperature: &f32| match temperature <= HOT {
+        true => (power(temperature) - 1.0) / 1.5,
+        false => (power(HOT) - 1.0) / 1.5 + power(HOT) * (1.0 - HOT / temperature),
+    };
+    temperatures.iter().map(condition).collect()
 }
 
 pub fn is_generator(name: &str) -> bool {
