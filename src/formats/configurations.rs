@@ -38,6 +38,12 @@ impl AngleFile {
     fn offset(&self, temperature: usize, sample: usize) -> u64 {
         self.start + ((temperature * self.samples + sample) * self.size * self.size * size_of::<f32>()) as u64
     }
+
+    fn read(&self, temperature: usize, samples: Range<usize>) -> Result<Vec<f32>> {
+        let mut angles = vec![0.0f32; samples.len() * self.size.pow(2)];
+        self.file.read_exact_at(bytemuck::cast_slice_mut(&mut angles), self.offset(temperature, samples.start))?;
+        Ok(angles)
+    }
 }
 
 /// Stored configurations, open for reading from any thread.
@@ -93,9 +99,7 @@ impl Configurations {
 
     /// The angles of some samples at the temperature with this index.
     pub fn read(&self, temperature: usize, samples: Range<usize>) -> Result<Vec<f32>> {
-        let mut angles = vec![0.0f32; samples.len() * self.size().pow(2)];
-        let offset = self.angles.offset(temperature, samples.start);
-        self.angles.file.read_exact_at(bytemuck::cast_slice_mut(&mut angles), offset)?;
+        let angles = self.angles.read(temperature, samples)?;
         ensure!(
             angles.iter().fold(true, |sane, angle| sane & (angle.abs() < 1e5)),
             "{ANGLES} holds NaN or an absurd angle at T = {}",
@@ -127,10 +131,10 @@ impl Configurations {
 pub struct ConfigurationsWriter(AngleFile);
 
 impl ConfigurationsWriter {
-    /// Starts the files in `folder`. Angles that an interrupted job left there stay.
+    /// Starts the files in `folder`. Angles that an interrupted job left there stay, and [`Self::read`] shows them.
     pub fn create(folder: &Path, temperatures: &[f64], samples: usize, size: usize) -> Result<Self> {
         npy::write(&folder.join(TEMPERATURES), &[temperatures.len()], temperatures)?;
-        let mut file = File::options().write(true).create(true).truncate(false).open(folder.join(ANGLES))?;
+        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(folder.join(ANGLES))?;
         let shape = [temperatures.len(), samples, size, size].map(|length| length as u64);
         WriteOptions::new_header_only()
             .dtype(f32::default_dtype())
@@ -138,13 +142,20 @@ impl ConfigurationsWriter {
             .writer(&mut file)
             .write_header_only()?;
         let start = file.stream_position()?;
-        Ok(Self(AngleFile { file, start, samples, size }))
+        let angles = AngleFile { file, start, samples, size };
+        angles.file.set_len(angles.offset(temperatures.len(), 0)).with_context(|| format!("cannot write {ANGLES}"))?;
+        Ok(Self(angles))
     }
 
     /// Writes whole configurations from sample number `first` on.
     pub fn write(&self, temperature: usize, first: usize, angles: &[f32]) -> Result<()> {
         let offset = self.0.offset(temperature, first);
         self.0.file.write_all_at(bytemuck::cast_slice(angles), offset).with_context(|| format!("cannot write {ANGLES}"))
+    }
+
+    /// What the file now holds for some samples; zeros where nothing was written.
+    pub fn read(&self, temperature: usize, samples: Range<usize>) -> Result<Vec<f32>> {
+        self.0.read(temperature, samples)
     }
 
     /// Makes what was written survive a power cut.

@@ -2,12 +2,14 @@
 
 mod configurations;
 pub(crate) mod files;
+mod manifest;
+pub(crate) mod marks;
 pub(crate) mod npy;
-mod origin;
 mod table;
 
 pub use configurations::{ANGLES, Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, TEMPERATURES};
-pub(crate) use origin::Origin;
+pub(crate) use manifest::MODEL_CARD;
+pub use manifest::{Lineage, MANIFEST, Manifest, ModelIdentity, Source, TrainingData};
 pub use table::{Cell, Row, Table};
 
 /// Temperatures this close are the same temperature.

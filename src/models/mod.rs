@@ -31,6 +31,7 @@ pub use training::{Checkpoint, Schedule, Supervisor, train};
 pub use transition::measure_transition;
 pub use vae::Vae;
 
+use crate::formats::Manifest;
 use network::Blueprint;
 
 /// A model family with all that shapes its networks and its loss.
@@ -58,15 +59,18 @@ impl Architecture {
         if matches!(self, Self::Gan(_)) { [0.0, 0.99] } else { [0.9, 0.99] }
     }
 
-    /// Whether weights trained for `other` mean the same here.
-    pub fn can_start_from(&self, other: &Self, size: usize) -> bool {
-        let shapes = |architecture: &Self| -> Vec<_> {
-            architecture
-                .blueprints(size)
-                .iter()
-                .map(|blueprint| (blueprint.name, blueprint.stack.weight_count()))
-                .collect()
-        };
-        shapes(self) == shapes(other)
+    /// That of a built-in model.
+    pub fn of(manifest: &Manifest) -> Option<Self> {
+        Self::deserialize(&manifest.model.as_ref()?.architecture).ok()
+    }
+
+    /// The first setting by which weights trained for `parent` would mean something else here, with both its values.
+    pub fn conflict_with(&self, parent: &Self) -> Option<String> {
+        /// These shape only the loss, and a further training may change them.
+        const FREE: [&str; 4] = ["lambda", "gamma", "jitter", "auxiliary_data"];
+        let [ours, theirs] = [self, parent].map(|architecture| serde_json::json!(architecture));
+        let mut settings = ours.as_object()?.iter().filter(|(name, _)| !FREE.contains(&name.as_str()));
+        let (name, value) = settings.find(|&(name, value)| theirs[name] != *value)?;
+        Some(format!("its `{name}` is {}, not {}", crate::text::label(&theirs[name]), crate::text::label(value)))
     }
 }

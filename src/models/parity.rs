@@ -87,11 +87,9 @@ fn losses_gradients_steps_and_samples_match_the_cpu() {
             }
         }
         let weights = trained(&architecture, 4, Device::Cpu).0;
-        let (model, temperatures, trained_on) = Default::default();
-        let model = Model {
-            card: Card { model, size: SIZE, architecture, steps: 4, temperatures, exclude: None, trained_on },
-            weights,
-        };
+        let (model, temperatures) = Default::default();
+        let model =
+            Model { card: Card { model, size: SIZE, architecture, steps: 4, temperatures, exclude: None }, weights };
         let [on_cpu, on_gpu] = [Device::Cpu, gpu].map(|device| samples(&model, device));
         assert!(
             on_cpu.angles.iter().zip(&on_gpu.angles).all(|(cpu, gpu)| ((cpu - gpu) / 2.0).sin().abs() < 1e-3),

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Architecture;
 use super::network::{Blueprint, Networks};
+use crate::formats::MODEL_CARD;
 
-const MODEL_CARD: &str = "model.json";
 const WEIGHTS: &str = "model.safetensors";
 
 /// What a model is and what it has seen, its parents included.
@@ -29,8 +29,6 @@ pub struct Card {
     pub temperatures: Vec<f64>,
     /// The open interval that its training left out.
     pub exclude: Option<[f64; 2]>,
-    /// A fingerprint of its data at each temperature, by which `metrics` knows them again.
-    pub trained_on: Vec<String>,
 }
 
 pub struct Model {

@@ -8,7 +8,7 @@ use itertools::{Itertools, izip};
 
 use super::chart::{MOST_CURVES, Point};
 use super::comparison::without_seed;
-use crate::formats::{Origin, Table};
+use crate::formats::Table;
 use crate::stage::{Artifact, Axes, job_name};
 use crate::stats::Estimate;
 
@@ -102,7 +102,7 @@ impl<'a> Group<'a> {
 
     /// The interval that some of these models were trained without.
     pub fn excluded(&self) -> Option<[f64; 2]> {
-        self.cases.iter().find_map(|(_, case)| Origin::read(&case.seeds[0].files).ok()??.exclude)
+        self.cases.iter().find_map(|(_, case)| case.seeds[0].manifest().ok()??.lineage.exclude)
     }
 }
 

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
@@ -15,13 +13,23 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Device;
+use super::checkpoint::Checkpoints;
+use super::{About, Device, Outlook, Problem, Sort, Surroundings};
+use crate::formats::Manifest;
+use crate::formats::files::copy_out;
+use crate::formats::marks::TRAINING_MARKS;
+
+/// The file whose lines say why some of a job's numbers are unknown. The run and the report show them.
+pub const NOTES: &str = "xyexp-notes.txt";
 
 /// The file whose numbers become the columns of `compare`.
 pub const SUMMARY: &str = "summary.json";
 
 /// Named numbers that sum a job up.
 pub type Summary = IndexMap<String, f64>;
+
+/// The axis whose jobs are repeats of one another.
+pub const SEED: &str = "seed";
 
 /// A label for each axis of a job.
 pub type Axes = IndexMap<String, String>;
@@ -57,6 +65,11 @@ impl Artifact {
     /// The path of one of its files.
     pub fn file(&self, name: &str) -> Result<&Path> {
         Ok(self.files.get(name).with_context(|| format!("the input has no {name}"))?)
+    }
+
+    /// What is known of its configurations or its model.
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        Manifest::stored(&self.files)
     }
 }
 
@@ -109,16 +122,56 @@ pub struct Job<'a> {
     pub order: &'a Order,
     stop: &'a AtomicBool,
     progress: &'a (dyn Fn(u64, u64) + Sync),
-    checkpoint_interval: Duration,
-    last_checkpoint: Mutex<Instant>,
+    checkpoints: Checkpoints,
+    manifest: OnceLock<Arc<Manifest>>,
 }
 
 impl<'a> Job<'a> {
     pub(crate) fn new(order: &'a Order, stop: &'a AtomicBool, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
-        let chosen = std::env::var("XYEXP_CHECKPOINT_SECONDS").ok().and_then(|seconds| seconds.parse().ok());
-        let checkpoint_interval =
-            chosen.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::from_secs(20));
-        Self { order, stop, progress, checkpoint_interval, last_checkpoint: Mutex::new(Instant::now()) }
+        Self { order, stop, progress, checkpoints: Checkpoints::new(), manifest: OnceLock::new() }
+    }
+
+    /// Calls a kind's `check` with the manifests that its inputs turned out to have.
+    pub(crate) fn check_again(
+        &self,
+        about: &About,
+        check: impl FnOnce(&Surroundings) -> Result<Outlook, Problem>,
+    ) -> Result<Outlook> {
+        let mut stored = BTreeMap::<&str, Vec<Outlook>>::new();
+        for port in &about.inputs {
+            for input in self.inputs(&port.name) {
+                let manifest = match port.sort {
+                    Sort::Configurations | Sort::Model => input.manifest()?,
+                    Sort::Table | Sort::Any => None,
+                };
+                let outlook =
+                    Outlook { provides: vec![port.sort], manifest: manifest.map(Arc::new), ..Outlook::default() };
+                stored.entry(&port.name).or_default().push(outlook);
+            }
+        }
+        let inputs = stored.iter().map(|(&name, outlooks)| (name, outlooks.iter().collect())).collect();
+        let outlook = check(&Surroundings { project: &self.order.project, inputs })?;
+        if let Some(manifest) = &outlook.manifest {
+            self.manifest.get_or_init(|| manifest.clone());
+        }
+        Ok(outlook)
+    }
+
+    /// Stores the manifest of a finished job. The marks of a model's training data go on with all its samples.
+    pub(crate) fn store_manifest(&self, outlook: &Outlook) -> Result<()> {
+        let Some(manifest) = &outlook.manifest else { return Ok(()) };
+        let mut inputs = self.order.inputs.values().flat_map(|input| &input.artifacts);
+        if outlook.provides.contains(&Sort::Configurations)
+            && let Some(marks) = inputs.find_map(|input| input.files.get(TRAINING_MARKS))
+        {
+            copy_out(marks, &self.folder().join(TRAINING_MARKS))?;
+        }
+        manifest.write(self.folder())
+    }
+
+    /// The manifest that the kind's `check` gave for this job.
+    pub fn manifest(&self) -> Result<&Manifest> {
+        Ok(self.manifest.get().context("the inputs are neither configurations nor a model")?)
     }
 
     /// The folder whose files become the artifact.
@@ -142,6 +195,14 @@ impl<'a> Job<'a> {
         Ok(fs::write(self.folder().join(SUMMARY), serde_json::to_vec_pretty(&summary)?)?)
     }
 
+    /// Says why some numbers are unknown, in a line for each reason.
+    pub fn write_notes(&self, lines: &[String]) -> Result<()> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        Ok(fs::write(self.folder().join(NOTES), lines.join("\n") + "\n")?)
+    }
+
     /// Moves the job's progress bar.
     pub fn progress(&self, done: usize, total: usize) {
         (self.progress)(done as u64, total as u64);
@@ -154,37 +215,28 @@ impl<'a> Job<'a> {
 
     /// Whether it is time for [`Self::save_checkpoint`].
     pub fn checkpoint_due(&self) -> bool {
-        self.stop.load(Ordering::Relaxed) || self.last_checkpoint().elapsed() >= self.checkpoint_interval
+        self.stop.load(Ordering::Relaxed) || self.checkpoints.is_due()
     }
 
     /// Stores `state` for a later attempt at this job, and then gives way if asked to stop.
+    ///
+    /// Files in [`Self::folder`] stay for that attempt, but anything may have happened to them by then. A state that
+    /// relies on one must hold its hash.
     pub fn save_checkpoint(&self, state: &impl Serialize) -> Result<()> {
-        let bytes = postcard::to_stdvec(state)?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.order.scratch)?;
-        file.write_all(checksum(&bytes).as_bytes())
-            .and_then(|()| file.write_all(&bytes))
-            .context("cannot write a checkpoint")?;
-        file.as_file().sync_data()?;
-        file.persist(&self.order.checkpoint)?;
-        *self.last_checkpoint() = Instant::now();
+        self.checkpoints.save(state, &self.order.scratch, &self.order.checkpoint)?;
         self.continue_or_stop()
     }
 
-    /// The state that an earlier attempt stored, if it is whole.
+    /// The state that an earlier attempt stored, if it is whole. Without one, [`Self::folder`] is emptied.
     pub fn load_checkpoint<T: DeserializeOwned>(&self) -> Option<T> {
-        let stored = fs::read(&self.order.checkpoint).ok()?;
-        let (sum, bytes) = stored.split_first_chunk::<{ blake3::OUT_LEN }>()?;
-        let state = (checksum(bytes) == *sum).then(|| postcard::from_bytes(bytes).ok())??;
-        tracing::info!("resuming from a checkpoint");
-        Some(state)
+        let state = Checkpoints::load(&self.order.checkpoint);
+        if state.is_some() {
+            tracing::info!("resuming from a checkpoint");
+        } else {
+            for left in fs::read_dir(self.folder()).into_iter().flatten().flatten() {
+                let _ = fs::remove_file(left.path()).or_else(|_| fs::remove_dir_all(left.path()));
+            }
+        }
+        state
     }
-
-    fn last_checkpoint(&self) -> std::sync::MutexGuard<'_, Instant> {
-        self.last_checkpoint.lock().expect("no code panics while it holds the clock")
-    }
-}
-
-/// Covers the version too, since another one may lay its state out differently.
-fn checksum(bytes: &[u8]) -> blake3::Hash {
-    blake3::Hasher::new_derive_key(env!("CARGO_PKG_VERSION")).update(bytes).finalize()
 }

@@ -1,10 +1,10 @@
 //! What a stage kind is: experiments read this, the engine calls it, and stages implement it.
 
+mod checkpoint;
 mod device;
 mod job;
 pub(crate) mod parameters;
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
@@ -18,8 +18,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::formats::Manifest;
+
 pub use device::{Device, DeviceChoice};
-pub use job::{Artifact, Axes, Input, Interrupted, Job, Order, SUMMARY, Summary, job_name};
+pub use job::{Artifact, Axes, Input, Interrupted, Job, NOTES, Order, SEED, SUMMARY, Summary, job_name};
 
 /// Parameters by name.
 pub type Params = serde_json::Map<String, Value>;
@@ -129,8 +131,8 @@ impl Problem {
 pub struct Outlook {
     /// The sorts of input that its output can serve as.
     pub provides: Vec<Sort>,
-    /// Whatever helps later stages to check themselves early.
-    pub facts: Option<Arc<dyn Any + Send + Sync>>,
+    /// What its configurations or its model will be, where that is known. It is stored with the result.
+    pub manifest: Option<Arc<Manifest>>,
     /// Parameters that have no effect here, and so stay out of the key.
     pub unused: Vec<&'static str>,
     /// Files or folders that it reads. Their content is in the key, in place of any parameter of that name.
@@ -152,9 +154,9 @@ pub struct Surroundings<'a> {
 }
 
 impl Surroundings<'_> {
-    /// The facts about the single job behind `input`, if it has any of this type.
-    pub fn facts<T: 'static>(&self, input: &str) -> Option<&T> {
-        self.inputs.get(input)?.first()?.facts.as_ref()?.downcast_ref()
+    /// The manifest of the single job behind `input`. Before a plugin has run, it may be unknown.
+    pub fn manifest(&self, input: &str) -> Option<&Manifest> {
+        self.inputs.get(input)?.first()?.manifest.as_deref()
     }
 }
 
@@ -165,6 +167,8 @@ pub trait Stage: Serialize + DeserializeOwned + JsonSchema + 'static {
     fn about() -> About;
 
     /// Refuses what cannot work, before any job starts, and fills in defaults that depend on other values.
+    ///
+    /// It is called again just before [`Self::run`], with the manifests that the inputs turned out to have.
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem>;
 
     /// Writes the job's files into [`Job::folder`].
@@ -216,7 +220,10 @@ impl<S: Stage> Kind for Typed<S> {
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<()> {
-        S::deserialize(&job.order.params)?.run(job)
+        let mut stage = S::deserialize(&job.order.params)?;
+        let outlook = job.check_again(&self.about, |surroundings| stage.check(surroundings))?;
+        stage.run(job)?;
+        job.store_manifest(&outlook)
     }
 }
 

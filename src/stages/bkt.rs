@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::{Itertools, izip};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::observables::OBSERVABLES;
-use crate::formats::{Row, TEMPERATURE_TOLERANCE, Table};
-use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::formats::{Row, Source, TEMPERATURE_TOLERANCE, Table};
+use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, SEED, Sort, Stage, Summary, Surroundings, job_name};
 use crate::stats::Estimate;
-use crate::xy::{HelicityCurve, fit_transition};
+use crate::xy::{Helicity, HelicityCurve, fit_transition};
 
 /// Below this size, corrections in 1/L² show against the usual errors.
 const SMALLEST_CLEAN: usize = 16;
@@ -23,45 +23,74 @@ pub struct Bkt {
     min_size: Option<usize>,
 }
 
-/// A curve for each size, rising. Repeats of a point, as from several seeds, are averaged.
+/// One row of one input.
+struct Measured<'a> {
+    helicity: Helicity,
+    input: &'a Artifact,
+    is_monte_carlo: bool,
+}
+
+impl Measured<'_> {
+    /// Whether two rows at one size and temperature measure the same thing. All our Monte Carlo does, and so do the
+    /// seeds of one model; two models do not.
+    fn repeats(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.input.axes, &other.input.axes);
+        let differs = |axis: &&String| ours.get(*axis) != theirs.get(*axis);
+        (self.is_monte_carlo && other.is_monte_carlo)
+            || ours.keys().chain(theirs.keys()).filter(differs).dedup().eq([SEED])
+    }
+}
+
+/// The weighted mean of the rows at one size and temperature. If they scatter beyond their errors, so does the mean.
+fn average(size: usize, rows: &[Measured]) -> Result<Helicity> {
+    let distinct = rows.iter().unique_by(|row| row.helicity.modulus.value.to_bits()).collect_vec();
+    let (first, temperature) = (distinct[0], distinct[0].helicity.temperature);
+    for other in &distinct[1..] {
+        let [first_name, other_name] = [first, other].map(|row| job_name("the input", &row.input.axes));
+        ensure!(
+            first.repeats(other),
+            "{first_name} and {other_name} both give the helicity at L = {size} and T = {temperature}, but are not \
+             seeds of one sampler; fit each by itself, with `gather: [size]` or a stage of its own"
+        );
+    }
+    let moduli = distinct.iter().map(|row| row.helicity.modulus).collect_vec();
+    let weight: f64 = moduli.iter().map(|one| one.error.powi(-2)).sum();
+    let value = moduli.iter().map(|one| one.value / one.error.powi(2)).sum::<f64>() / weight;
+    let chi_squared: f64 = moduli.iter().map(|one| ((one.value - value) / one.error).powi(2)).sum();
+    let excess = (chi_squared / (moduli.len() - 1).max(1) as f64).max(1.0);
+    Ok(Helicity { temperature, modulus: Estimate { value, error: (excess / weight).sqrt() } })
+}
+
+/// A curve for each size, rising.
 fn curves(inputs: &[Artifact]) -> Result<Vec<HelicityCurve>> {
-    let mut sizes = BTreeMap::<usize, Vec<(f64, Estimate)>>::new();
+    let mut sizes = BTreeMap::<usize, Vec<Measured>>::new();
     for input in inputs {
+        let is_monte_carlo = input.manifest()?.is_some_and(|manifest| matches!(manifest.source, Source::MonteCarlo(_)));
         let table = Table::read(input.file(OBSERVABLES)?)?;
         let column = |name| table.numbers(name);
         for (size, temperature, value, error) in
             izip!(column("size")?, column("temperature")?, column("helicity")?, column("helicity_error")?)
         {
-            if value.is_finite() && error > 0.0 {
-                sizes.entry(size as usize).or_default().push((temperature, Estimate { value, error }));
+            if size >= 1.0 && temperature.is_finite() && value.is_finite() && error > 0.0 {
+                let helicity = Helicity { temperature, modulus: Estimate { value, error } };
+                sizes.entry(size as usize).or_default().push(Measured { helicity, input, is_monte_carlo });
             }
         }
     }
-    let average = |a: (f64, Estimate), b: (f64, Estimate)| {
-        if b.0 - a.0 > TEMPERATURE_TOLERANCE {
-            return Err((a, b));
-        }
-        let (first, second) = (a.1.error.powi(-2), b.1.error.powi(-2));
-        Ok((
-            a.0,
-            Estimate {
-                value: (first * a.1.value + second * b.1.value) / (first + second),
-                error: (first + second).powf(-0.5),
-            },
-        ))
-    };
-    let curve = |(size, points): (usize, Vec<(f64, Estimate)>)| {
-        let distinct = points.into_iter().unique_by(|point| (point.0.to_bits(), point.1.value.to_bits()));
-        HelicityCurve { size, points: distinct.sorted_by(|a, b| a.0.total_cmp(&b.0)).coalesce(average).collect() }
-    };
-    Ok(sizes.into_iter().map(curve).collect())
+    let mut curves = Vec::new();
+    for (size, mut rows) in sizes {
+        rows.sort_by(|a, b| a.helicity.temperature.total_cmp(&b.helicity.temperature));
+        let repeats = rows.chunk_by(|a, b| b.helicity.temperature - a.helicity.temperature <= TEMPERATURE_TOLERANCE);
+        curves.push(HelicityCurve { size, points: repeats.map(|rows| average(size, rows)).try_collect()? });
+    }
+    Ok(curves)
 }
 
 impl Stage for Bkt {
     fn about() -> About {
         About {
             name: "bkt".into(),
-            version: 1,
+            version: 2,
             description: "T_BKT from the logarithmic size dependence of the helicity modulus".into(),
             inputs: vec![Port::many("observables", Sort::Table)],
             files: "bkt.csv, summary.json".into(),
@@ -88,7 +117,7 @@ impl Stage for Bkt {
         let left_out = self.min_size.map_or(below(SMALLEST_CLEAN).min(curves.len().saturating_sub(3)), below);
         let fit = fit_transition(&curves[left_out..])?;
         let rows = curves.iter().enumerate().flat_map(|(place, curve)| {
-            curve.points.iter().map(move |&(temperature, Estimate { value, error })| {
+            curve.points.iter().map(move |&Helicity { temperature, modulus: Estimate { value, error } }| {
                 let at = Row::default().count("size", curve.size).number("temperature", temperature);
                 at.with_error("helicity", value, error).count("in_fit", usize::from(place >= left_out))
             })

@@ -8,12 +8,13 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::Outline;
-use super::survey::{Counter, Weighted, is_too_few};
-use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Origin, Row, Table, npy};
+use super::notes::Notes;
+use super::outline;
+use super::survey::{Counter, Weighted};
+use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Manifest, Row, Table, npy};
 use crate::random::{self, Stream};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
-use crate::stats::{BLOCKS, Estimate, block_of, effective_count, integrated_time, jackknife, relative_weights};
+use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of, integrated_time, relative_weights};
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -66,8 +67,15 @@ fn write_picks(data: &Configurations, index: usize, picks: &[usize], writer: &Co
     Ok(())
 }
 
+/// The samples at one temperature, corrected.
+struct Corrected {
+    /// The row of `efficiency.csv`.
+    row: Row,
+    log_weights: Vec<f64>,
+    doubt: Option<Doubt>,
+}
+
 impl Correct {
-    /// The row of `efficiency.csv` at one temperature, and the log weights.
     fn correct(
         &self,
         samples: &Weighted,
@@ -75,10 +83,10 @@ impl Correct {
         log_density: &[f64],
         writer: &ConfigurationsWriter,
         counter: &Counter,
-    ) -> Result<(Row, Vec<f64>)> {
+    ) -> Result<Corrected> {
         let (data, count) = (&samples.data, log_density.len());
         let (temperature, sites) = (data.temperatures[index], data.size().pow(2) as f64);
-        let energy = samples.survey(index, counter, |_| Ok(()))?.energy;
+        let energy = samples.survey(index, counter)?.energy;
         let log_weights = energy
             .iter()
             .zip(log_density)
@@ -99,24 +107,21 @@ impl Correct {
             let block = &mut blocks[block_of(sample, count)];
             *block = [block[0] + 1.0, block[1] + weight];
         }
-        let effective = effective_count(&weights);
-        let free_energy = match is_too_few(effective, count) {
-            true => Estimate::UNKNOWN,
-            false => jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites),
-        };
+        let worth = Worth::of_weights(&weights);
+        let free_energy = worth.jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites);
         let row = Row::default()
             .count("size", data.size())
             .number("temperature", temperature)
             .count("samples", count)
-            .number("ess", effective / count as f64)
-            .number("effective_samples", effective)
+            .number("ess", worth.effective / count as f64)
+            .number("effective_samples", worth.effective)
             .number(
                 "acceptance",
                 steps.iter().enumerate().filter(|(step, sample)| step == *sample).count() as f64 / count as f64,
             )
             .number("autocorrelation_time", integrated_time(&steps.iter().map(|&sample| energy[sample]).collect_vec()))
             .with_error("free_energy", free_energy.value, free_energy.error);
-        Ok((row, log_weights))
+        Ok(Corrected { row, log_weights, doubt: worth.doubt })
     }
 }
 
@@ -124,7 +129,7 @@ impl Stage for Correct {
     fn about() -> About {
         About {
             name: "correct".into(),
-            version: 1,
+            version: 2,
             description: "Removes a model's error from samples with a known density, and measures the free energy"
                 .into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],
@@ -134,16 +139,14 @@ impl Stage for Correct {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        let samples: Option<&Outline> = surroundings.facts("samples");
-        if samples.is_some_and(|samples| !samples.has_density) {
+        let samples = surroundings.manifest("samples");
+        if samples.is_some_and(|samples| !samples.density) {
             return Err(lacks_density());
         }
-        let outline = samples.map(|samples| Outline {
-            has_density: false,
-            is_weighted: self.method == Method::Reweight,
-            ..samples.clone()
-        });
-        let mut outlook = Outline::outlook(outline, 5e-9);
+        outline::refuse_weights(samples, "correct", "samples")?;
+        let weights = self.method == Method::Reweight;
+        let mut outlook =
+            outline::storing(samples.map(|samples| Manifest { density: false, weights, ..samples.clone() }), 5e-9);
         outlook.provides.push(Sort::Table);
         Ok(outlook)
     }
@@ -151,23 +154,26 @@ impl Stage for Correct {
     fn run(&self, job: &Job) -> Result<()> {
         let samples = Weighted::open(job.input("samples")?)?;
         let data = &samples.data;
-        data.refuse_weights("correct")?;
         let log_density = data.per_sample(LOG_DENSITY)?.ok_or_else(lacks_density)?;
         let writer = ConfigurationsWriter::create(job.folder(), &data.temperatures, data.samples(), data.size())?;
         let counter = Counter::new(job, samples.total_samples());
         let at = |(index, log_density)| self.correct(&samples, index, log_density, &writer, &counter);
-        let (rows, log_weights): (Vec<Row>, Vec<Vec<f64>>) =
+        let corrected: Vec<Corrected> =
             log_density.par_chunks(data.samples()).enumerate().map(at).collect::<Result<_>>()?;
+        let (mut rows, mut log_weights, mut notes) = (Vec::new(), Vec::new(), Notes::default());
+        for (part, &temperature) in corrected.into_iter().zip(&data.temperatures) {
+            rows.push(part.row);
+            log_weights.extend(part.log_weights);
+            if let Some(doubt) = part.doubt {
+                notes.add(doubt, temperature);
+            }
+        }
         if self.method == Method::Reweight {
-            npy::write(
-                &job.folder().join(LOG_WEIGHT),
-                &[data.temperatures.len(), data.samples()],
-                &log_weights.concat(),
-            )?;
+            npy::write(&job.folder().join(LOG_WEIGHT), &[data.temperatures.len(), data.samples()], &log_weights)?;
         }
         let table = Table::from_iter(rows);
         table.write(&job.folder().join("efficiency.csv"))?;
-        Origin::pass_on(&job.input("samples")?.files, job.folder())?;
+        notes.write(job)?;
         let (ess, acceptance) = (table.numbers("ess")?, table.numbers("acceptance")?);
         job.write_summary(Summary::from([
             ("ess".to_owned(), Estimate::mean_of(&ess).value),

@@ -1,17 +1,17 @@
 //! `mcmc`: equilibrated, nearly independent Monte Carlo samples.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use itertools::Itertools;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::observables::{self, OBSERVABLES};
-use super::outline::Outline;
 use super::survey::Counter;
 use super::temperatures::Temperatures;
-use super::whole;
-use crate::formats::{ConfigurationsWriter, Row, Table};
+use super::{observables, outline, whole};
+use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};
 use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings};
 use crate::xy::{Algorithm, Diagnostics, Meter, Request, SIZES, Shard};
 
@@ -63,103 +63,19 @@ impl Mcmc {
             keep,
         })
     }
-}
 
-impl Stage for Mcmc {
-    fn about() -> About {
-        About {
-            name: "mcmc".into(),
-            version: 1,
-            description: "Equilibrated, nearly independent Monte Carlo samples".into(),
-            files: "configurations, observables.csv, diagnostics.csv".into(),
-            ..About::default()
-        }
+    fn algorithm_name(&self) -> &'static str {
+        if self.algorithm == Algorithm::Wolff { "wolff" } else { "metropolis" }
     }
 
-    fn check(&mut self, _: &Surroundings) -> Result<Outlook, Problem> {
-        self.temperatures.sort();
-        let mark = |request: Request| {
-            format!(
-                "{:?}",
-                (request.stream_words(), request.algorithm == Algorithm::Wolff, request.burn_in, request.thin)
-            )
-        };
-        let (marks, temperatures) = (self.requests().map(mark).collect(), self.temperatures.0.clone());
-        let outline = Outline { size: self.size, temperatures, samples: self.samples, marks, ..Outline::default() };
-        // Burn-in and the check of the spacing cost as much as a few thousand samples.
-        let seconds_per_spin = 5e-10 * self.size.max(16) as f64 * (1.0 + 2000.0 / self.samples as f64);
-        let mut outlook = Outline::outlook(Some(outline), seconds_per_spin);
-        if !self.keep {
-            outlook = Outlook { work: outlook.work, ..Outlook::default() };
-        }
-        outlook.provides.push(Sort::Table);
-        Ok(outlook)
-    }
-
-    fn run(&self, job: &Job) -> Result<()> {
-        let temperatures = &self.temperatures.0;
-        let create = || ConfigurationsWriter::create(job.folder(), temperatures, self.samples, self.size);
-        let writer = self.keep.then(create).transpose()?;
-        let plan = || {
-            self.requests()
-                .enumerate()
-                .flat_map(|(index, request)| request.shards().map(move |shard| (index, shard)))
-                .collect()
-        };
-        let mut shards: Vec<(usize, Shard)> = job.load_checkpoint().unwrap_or_else(plan);
-        let counter = Counter::new(job, temperatures.len() * self.samples);
-        counter.add(shards.iter().map(|(_, shard)| shard.drawn()).sum())?;
-        loop {
-            // A bridge hands shards out one by one, which suits their uneven lengths.
-            let unfinished = shards.iter_mut().filter(|(_, shard)| !shard.is_done());
-            unfinished
-                .par_bridge()
-                .try_for_each(|(index, shard)| self.advance(job, shard, *index, writer.as_ref(), &counter))?;
-            if shards.iter().all(|(_, shard)| shard.is_done()) {
-                break;
-            }
-            writer.iter().try_for_each(ConfigurationsWriter::sync)?;
-            job.save_checkpoint(&shards)?;
-        }
-
-        let by_temperature = shards.into_iter().chunk_by(|(index, _)| *index);
-        let merge = |mut whole: Shard, part: Shard| {
-            whole.diagnostics.merge(&part.diagnostics);
-            whole.tally.merge(part.tally);
-            whole
-        };
-        let merged = by_temperature.into_iter().filter_map(|(_, shards)| shards.map(|(_, shard)| shard).reduce(merge));
-        let rows = |Shard { request, tally, diagnostics, .. }| {
-            let measured = observables::row(self.size, request.temperature, &tally.observables(request.temperature));
-            (measured, self.diagnostics_row(request.temperature, &diagnostics))
-        };
-        let (measured, diagnostics): (Vec<_>, Vec<_>) = merged.map(rows).unzip();
-        Table::from_iter(measured).write(&job.folder().join(OBSERVABLES))?;
-        Table::from_iter(diagnostics).write(&job.folder().join("diagnostics.csv"))
-    }
-}
-
-impl Mcmc {
-    /// Works on a shard until it is done or a checkpoint is due.
-    fn advance(
-        &self,
-        job: &Job,
-        shard: &mut Shard,
-        index: usize,
-        writer: Option<&ConfigurationsWriter>,
-        counter: &Counter,
-    ) -> Result<()> {
-        let store = |first, angles: &[f32]| writer.map_or(Ok(()), |writer| writer.write(index, first, angles));
-        let sweeps_between_looks = (1 << 15) / self.size.pow(2) + 1;
-        let mut meter = None;
-        while !shard.is_done() && !job.checkpoint_due() {
-            let (meter, before) = (meter.get_or_insert_with(|| Meter::new(self.size)), shard.drawn());
-            (0..sweeps_between_looks)
-                .try_for_each(|_| if shard.is_done() { Ok(()) } else { shard.advance(meter, store) })?;
-            // A request to stop is met at the checkpoint that it makes due.
-            let _ = counter.add(shard.drawn().saturating_sub(before));
-        }
-        Ok(())
+    /// All that decides the samples, besides the size and the temperature.
+    fn source(&self) -> Source {
+        let sweeps = |chosen: Option<usize>| chosen.map_or("measured".to_owned(), |count| count.to_string());
+        let (algorithm, burn_in, thin) = (self.algorithm_name(), sweeps(self.burn_in), sweeps(self.thin));
+        Source::MonteCarlo(format!(
+            "{algorithm}, seed {}, {} samples, burn-in {burn_in}, thin {thin}",
+            self.seed, self.samples
+        ))
     }
 
     fn diagnostics_row(&self, temperature: f64, diagnostics: &Diagnostics) -> Row {
@@ -167,7 +83,7 @@ impl Mcmc {
         Row::default()
             .count("size", self.size)
             .number("temperature", temperature)
-            .text("algorithm", if self.algorithm == Algorithm::Wolff { "wolff" } else { "metropolis" })
+            .text("algorithm", self.algorithm_name())
             .count("samples", self.samples)
             .count("chains", chains)
             .count("burn_in", burn_in)
@@ -176,5 +92,148 @@ impl Mcmc {
             .number("autocorrelation_energy", energy.correlation())
             .number("autocorrelation_magnetization", magnetization.correlation())
             .number("correlation_noise", energy.error())
+    }
+
+    /// All the work, not yet begun.
+    fn parts(&self) -> Vec<Part> {
+        let mut parts = Vec::new();
+        for (index, request) in self.requests().enumerate() {
+            parts.extend(request.shards().map(|shard| Part { index, shard, written: BTreeMap::new() }));
+        }
+        parts
+    }
+
+    fn write_tables(&self, job: &Job, parts: Vec<Part>) -> Result<()> {
+        let merge = |mut whole: Part, part: Part| {
+            whole.shard.diagnostics.merge(&part.shard.diagnostics);
+            whole.shard.tally.merge(part.shard.tally);
+            whole
+        };
+        let by_temperature = parts.into_iter().chunk_by(|part| part.index);
+        let (mut measured, mut rows) = (Vec::new(), Vec::new());
+        for whole in by_temperature.into_iter().filter_map(|(_, parts)| parts.reduce(merge)) {
+            let Shard { request, tally, diagnostics, .. } = whole.shard;
+            measured.push(tally.observables(request.temperature, &request.worth()));
+            rows.push(self.diagnostics_row(request.temperature, &diagnostics));
+        }
+        observables::write(job, self.size, &self.temperatures.0, &measured)?;
+        Table::from_iter(rows).write(&job.folder().join("diagnostics.csv"))
+    }
+}
+
+impl Stage for Mcmc {
+    fn about() -> About {
+        About {
+            name: "mcmc".into(),
+            version: 2,
+            description: "Equilibrated, nearly independent Monte Carlo samples".into(),
+            files: "configurations, observables.csv, diagnostics.csv".into(),
+            ..About::default()
+        }
+    }
+
+    fn check(&mut self, _: &Surroundings) -> Result<Outlook, Problem> {
+        self.temperatures.sort();
+        let manifest = Manifest {
+            size: self.size,
+            temperatures: self.temperatures.0.as_slice().into(),
+            samples: self.samples,
+            source: self.source(),
+            ..Manifest::default()
+        };
+        // Burn-in and the check of the spacing cost as much as a few thousand samples.
+        let seconds_per_spin = 5e-10 * self.size.max(16) as f64 * (1.0 + 2000.0 / self.samples as f64);
+        let mut outlook = outline::storing(Some(manifest), seconds_per_spin);
+        if !self.keep {
+            outlook = Outlook { provides: Vec::new(), bytes: 0, ..outlook };
+        }
+        outlook.provides.push(Sort::Table);
+        Ok(outlook)
+    }
+
+    fn run(&self, job: &Job) -> Result<()> {
+        let temperatures = &self.temperatures.0;
+        let mut parts = job.load_checkpoint().unwrap_or_else(|| self.parts());
+        let create = || ConfigurationsWriter::create(job.folder(), temperatures, self.samples, self.size);
+        let writer = self.keep.then(create).transpose()?;
+        if let Some(writer) = &writer {
+            parts.par_iter_mut().try_for_each(|part| part.restart_unless_whole(job, writer))?;
+        }
+        let counter = Counter::new(job, temperatures.len() * self.samples);
+        counter.add(parts.iter().map(|part| part.shard.drawn()).sum())?;
+        loop {
+            // A bridge hands parts out one by one, which suits their uneven lengths.
+            let unfinished = parts.iter_mut().filter(|part| !part.shard.is_done());
+            unfinished.par_bridge().try_for_each(|part| part.advance(job, writer.as_ref(), &counter))?;
+            if parts.iter().all(|part| part.shard.is_done()) {
+                return self.write_tables(job, parts);
+            }
+            // Syncing only spares work after a power cut, and can take longer than a request to stop may wait.
+            if job.continue_or_stop().is_ok() {
+                writer.iter().try_for_each(ConfigurationsWriter::sync)?;
+            }
+            job.save_checkpoint(&parts)?;
+        }
+    }
+}
+
+/// A shard, with the proof of what it has stored. A checkpoint is the list of these.
+#[derive(Serialize, Deserialize)]
+struct Part {
+    /// The place of its temperature.
+    index: usize,
+    shard: Shard,
+    /// Each run of samples that it wrote, by the number of the first.
+    written: BTreeMap<usize, Written>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Written {
+    samples: usize,
+    hash: [u8; blake3::OUT_LEN],
+}
+
+impl Written {
+    fn of(angles: &[f32], size: usize) -> Self {
+        Self { samples: angles.len() / (size * size), hash: blake3::hash(bytemuck::cast_slice(angles)).into() }
+    }
+}
+
+impl Part {
+    /// Works until the shard is done or a checkpoint is due.
+    fn advance(&mut self, job: &Job, writer: Option<&ConfigurationsWriter>, counter: &Counter) -> Result<()> {
+        let size = self.shard.request.size;
+        let mut store = |first, angles: &[f32]| {
+            self.written.insert(first, Written::of(angles, size));
+            writer.map_or(Ok(()), |writer| writer.write(self.index, first, angles))
+        };
+        let sweeps_between_looks = (1 << 15) / size.pow(2) + 1;
+        let mut meter = None;
+        while !self.shard.is_done() && !job.checkpoint_due() {
+            let (meter, before) = (meter.get_or_insert_with(|| Meter::new(size)), self.shard.drawn());
+            for _ in 0..sweeps_between_looks {
+                if !self.shard.is_done() {
+                    self.shard.advance(meter, &mut store)?;
+                }
+            }
+            // A request to stop is met at the checkpoint that it makes due.
+            let _ = counter.add(self.shard.drawn().saturating_sub(before));
+        }
+        Ok(())
+    }
+
+    /// A shard always draws the same samples, so one whose stored samples are damaged simply starts again.
+    fn restart_unless_whole(&mut self, job: &Job, writer: &ConfigurationsWriter) -> Result<()> {
+        let Request { size, temperature, .. } = self.shard.request;
+        for (&first, written) in &self.written {
+            job.continue_or_stop()?;
+            if Written::of(&writer.read(self.index, first..first + written.samples)?, size) != *written {
+                tracing::warn!("stored samples at T = {temperature} are damaged or missing, so they are drawn again");
+                self.shard.restart();
+                self.written.clear();
+                break;
+            }
+        }
+        Ok(())
     }
 }

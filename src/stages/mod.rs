@@ -2,9 +2,11 @@
 
 mod bkt;
 mod correct;
+mod equilibrium;
 mod import;
 mod mcmc;
 mod metrics;
+mod notes;
 mod observables;
 mod outline;
 mod plugin;

@@ -5,11 +5,11 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::Outline;
-use super::survey::{Counter, Weighted, is_too_few};
-use crate::formats::{Origin, Row, Table};
+use super::notes::Notes;
+use super::outline;
+use super::survey::{Counter, Weighted};
+use crate::formats::{Row, Table};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
-use crate::stats::Estimate;
 use crate::xy;
 
 pub const OBSERVABLES: &str = "observables.csv";
@@ -21,7 +21,7 @@ impl Stage for Observables {
     fn about() -> About {
         About {
             name: "observables".into(),
-            version: 1,
+            version: 2,
             description: "Thermal averages at each temperature, with jackknife errors".into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],
             files: OBSERVABLES.into(),
@@ -30,39 +30,36 @@ impl Stage for Observables {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        Ok(Outline::table_outlook(surroundings.facts("samples")))
+        Ok(outline::measuring(surroundings.manifest("samples")))
     }
 
     fn run(&self, job: &Job) -> Result<()> {
         let samples = Weighted::open(job.input("samples")?)?;
         let counter = Counter::new(job, samples.total_samples());
-        let at = |(index, &temperature): (usize, &f64)| {
-            let survey = samples.survey(index, &counter, |_| Ok(()))?;
-            let too_few = is_too_few(survey.effective_samples(), samples.data.samples());
-            let mut observables = survey.tally.observables(temperature);
-            if too_few {
-                observables.estimates.iter_mut().for_each(|(_, estimate)| *estimate = Estimate::UNKNOWN);
-                observables.kappa = f64::NAN;
-            }
-            Ok((row(samples.data.size(), temperature, &observables), too_few.then_some(temperature)))
-        };
-        let (table, unknown): (Vec<Row>, Vec<_>) =
-            samples.data.temperatures.par_iter().enumerate().map(at).collect::<Result<_>>()?;
-        for temperature in unknown.into_iter().flatten() {
-            tracing::warn!(
-                "too few effective samples at T = {temperature}, so its row is NaN; draw more or train longer"
-            );
-        }
-        Origin::pass_on(&job.input("samples")?.files, job.folder())?;
-        Table::from_iter(table).write(&job.folder().join(OBSERVABLES))
+        let indices = (0..samples.data.temperatures.len()).into_par_iter();
+        let measured: Vec<_> =
+            indices.map(|index| Ok(samples.survey(index, &counter)?.observables)).collect::<Result<_>>()?;
+        write(job, samples.data.size(), &samples.data.temperatures, &measured)
     }
 }
 
-/// One row of `observables.csv`.
-pub fn row(size: usize, temperature: f64, observables: &xy::Observables) -> Row {
-    let start = Row::default().count("size", size).number("temperature", temperature);
-    let estimates = observables.estimates.iter();
-    estimates
-        .fold(start, |row, (name, estimate)| row.with_error(name, estimate.value, estimate.error))
-        .number("kappa", observables.kappa)
+/// Writes `observables.csv`, with the reason for whatever is NaN in it.
+pub fn write(job: &Job, size: usize, temperatures: &[f64], measured: &[xy::Observables]) -> Result<()> {
+    let (mut rows, mut notes) = (Vec::new(), Notes::default());
+    for (&temperature, observables) in temperatures.iter().zip(measured) {
+        let mut row = Row::default().count("size", size).number("temperature", temperature);
+        for (name, estimate) in observables.estimates {
+            row = row.with_error(name, estimate.value, estimate.error);
+        }
+        rows.push(row.number("kappa", observables.kappa));
+        match observables.doubt {
+            Some(doubt) => notes.add(doubt, temperature),
+            None if observables.measured_temperature.value.is_nan() => {
+                notes.add("the energy is too near zero to tell `measured_temperature`, so that is NaN", temperature);
+            }
+            None => {}
+        }
+    }
+    notes.write(job)?;
+    Table::from_iter(rows).write(&job.folder().join(OBSERVABLES))
 }

@@ -1,23 +1,25 @@
 //! `refine`: Monte Carlo started from given samples, beside hot and cold starts.
 
 use std::f32::consts::PI;
+use std::ops::Range;
 
 use anyhow::Result;
+use itertools::Itertools;
 use rand::RngExt;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::Outline;
+use super::notes::Notes;
 use super::survey::{Counter, over_stretches};
-use super::whole;
-use crate::formats::{Configurations, ConfigurationsWriter, Origin, Row, Table};
-use crate::random;
+use super::{outline, whole};
+use crate::formats::{Configurations, ConfigurationsWriter, Manifest, Row, Source, Table};
+use crate::random::{self, Stream};
 use crate::simd::LANES;
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stats::{BLOCKS, Moments, Worth};
 use crate::xy::{Algorithm, Batch, Chains, Meter};
 
-const STARTS: [&str; 3] = ["generated", "hot", "cold"];
 const TRACKED: [&str; 4] = ["energy", "magnetization", "vortex_density", "vorticity"];
 /// The hot and cold starts are for comparison, and need no more chains than this.
 const MOST_COMPARED: usize = 512;
@@ -33,83 +35,108 @@ pub struct Refine {
     seed: u64,
 }
 
-/// After each sweep, the count, sum and sum of squares of each tracked observable.
-type Relaxation = Vec<[[f64; 3]; TRACKED.len()]>;
+/// What a chain starts from.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Generated,
+    Hot,
+    Cold,
+}
 
-impl Refine {
-    /// Sweeps the first `count` lanes of a batch, adding what they pass through to `relaxation`.
-    fn relax(&self, mut chains: Chains, count: usize, meter: &mut Meter, relaxation: &mut Relaxation) -> Batch {
-        for (sweep, sums) in relaxation.iter_mut().enumerate() {
+const STARTS: [Start; 3] = [Start::Generated, Start::Hot, Start::Cold];
+
+impl Start {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Generated => "generated",
+            Self::Hot => "hot",
+            Self::Cold => "cold",
+        }
+    }
+
+    /// A chain's first state for each of the samples in `angles`.
+    fn batch(self, size: usize, angles: &[f32], rng: &mut Stream) -> Batch {
+        match self {
+            Self::Generated => Batch::from_angles(size, angles),
+            Self::Hot => Batch::from_angles(size, &angles.iter().map(|_| rng.random_range(-PI..PI)).collect_vec()),
+            Self::Cold => Batch::ordered(size),
+        }
+    }
+}
+
+/// The tracked observables of the chains from one start, before the first sweep and after each.
+type Relaxation = Vec<[Moments; TRACKED.len()]>;
+
+/// The work at one temperature.
+struct Refinement<'a> {
+    stage: &'a Refine,
+    data: &'a Configurations,
+    index: usize,
+    writer: &'a ConfigurationsWriter,
+    counter: &'a Counter<'a>,
+}
+
+impl Refinement<'_> {
+    fn temperature(&self) -> f64 {
+        self.data.temperatures[self.index]
+    }
+
+    /// Refines these stretches of samples, and returns the relaxation from each of [`STARTS`].
+    fn refine(&self, stretches: &[Range<usize>]) -> Result<[Relaxation; STARTS.len()]> {
+        let (size, sites) = (self.data.size(), self.data.size().pow(2));
+        let mut meter = Meter::new(size);
+        let mut relaxations = STARTS.map(|_| vec![Default::default(); self.stage.sweeps + 1]);
+        for stretch in stretches {
+            let all_angles = self.data.read(self.index, stretch.clone())?;
+            for (first, angles) in stretch.clone().step_by(LANES).zip(all_angles.chunks(LANES * sites)) {
+                let starts = if first < MOST_COMPARED { &STARTS[..] } else { &[Start::Generated] };
+                for (&start, relaxation) in starts.iter().zip(&mut relaxations) {
+                    let words =
+                        [self.stage.seed, random::temperature_word(self.temperature()), first as u64, start as u64];
+                    let mut rng = random::stream("refine", &words);
+                    let batch = start.batch(size, angles, &mut rng);
+                    let mut chains = Chains::new(batch, self.temperature(), Algorithm::Metropolis, rng);
+                    self.relax(&mut chains, angles.len() / sites, &mut meter, relaxation)?;
+                    if start == Start::Generated {
+                        self.writer.write(self.index, first, &chains.batch.to_angles()[..angles.len()])?;
+                    }
+                }
+                self.counter.add(angles.len() / sites)?;
+            }
+        }
+        Ok(relaxations)
+    }
+
+    /// Sweeps the chains, and adds what the first `count` of them pass through to `relaxation`.
+    fn relax(&self, chains: &mut Chains, count: usize, meter: &mut Meter, relaxation: &mut Relaxation) -> Result<()> {
+        for (sweep, tracked) in relaxation.iter_mut().enumerate() {
             if sweep > 0 {
+                self.counter.continue_or_stop()?;
                 chains.sweep();
             }
             for one in &meter.measure(&chains.batch)[..count] {
-                for (sum, value) in
-                    sums.iter_mut().zip([one.energy, one.magnetization, one.vortex_density, one.vorticity])
-                {
-                    *sum = [sum[0] + 1.0, sum[1] + value, sum[2] + value * value];
-                }
+                let values = [one.energy, one.magnetization, one.vortex_density, one.vorticity];
+                tracked.iter_mut().zip(values).for_each(|(moments, value)| moments.add(value));
             }
         }
-        chains.batch
+        Ok(())
     }
 
-    fn refine(
-        &self,
-        data: &Configurations,
-        index: usize,
-        writer: &ConfigurationsWriter,
-        counter: &Counter,
-    ) -> Result<Vec<Row>> {
-        let (size, sites, temperature) = (data.size(), data.size().pow(2), data.temperatures[index]);
-        let parts = over_stretches(data, |stretches| {
-            let (mut meter, mut relaxations) =
-                (Meter::new(size), STARTS.map(|_| vec![Default::default(); self.sweeps + 1]));
-            for stretch in stretches {
-                for (first, angles) in
-                    stretch.clone().step_by(LANES).zip(data.read(index, stretch.clone())?.chunks(LANES * sites))
-                {
-                    let mut relax = |start: usize, batch: &dyn Fn(&mut random::Stream) -> Batch| {
-                        let mut rng = random::stream(
-                            "refine",
-                            &[self.seed, random::temperature_word(temperature), first as u64, start as u64],
-                        );
-                        let chains = Chains::new(batch(&mut rng), temperature, Algorithm::Metropolis, rng);
-                        self.relax(chains, angles.len() / sites, &mut meter, &mut relaxations[start])
-                    };
-                    writer.write(
-                        index,
-                        first,
-                        &relax(0, &|_| Batch::from_angles(size, angles)).to_angles()[..angles.len()],
-                    )?;
-                    if first < MOST_COMPARED {
-                        relax(1, &|rng| {
-                            Batch::from_angles(
-                                size,
-                                &angles.iter().map(|_| rng.random_range(-PI..PI)).collect::<Vec<_>>(),
-                            )
-                        });
-                        relax(2, &|_| Batch::ordered(size));
-                    }
-                    counter.add(angles.len() / sites)?;
-                }
+    /// The rows of `relaxation.csv`.
+    fn rows(&self, worth: &Worth) -> Result<Vec<Row>> {
+        let parts = over_stretches(self.data, |stretches| self.refine(stretches))?;
+        let at = Row::default().count("size", self.data.size()).number("temperature", self.temperature());
+        let mut rows = Vec::new();
+        for (start, sweep) in STARTS.into_iter().cartesian_product(0..=self.stage.sweeps) {
+            let mut row = at.clone().text("start", start.name()).count("sweep", sweep);
+            for (place, name) in TRACKED.into_iter().enumerate() {
+                let moments: Moments = parts.iter().map(|part| part[start as usize][sweep][place]).sum();
+                let mean = moments.mean().widened(worth.widening());
+                row = row.with_error(name, mean.value, mean.error);
             }
-            Ok(relaxations)
-        })?;
-        let row = |(start, sweep): (usize, usize)| {
-            let row = Row::default()
-                .count("size", size)
-                .number("temperature", temperature)
-                .text("start", STARTS[start])
-                .count("sweep", sweep);
-            TRACKED.iter().enumerate().fold(row, |row, (tracked, name)| {
-                let [count, sum, squares] =
-                    [0, 1, 2].map(|power| parts.iter().map(|part| part[start][sweep][tracked][power]).sum::<f64>());
-                let variance = (squares / count - (sum / count).powi(2)).max(0.0);
-                row.with_error(name, sum / count, (variance / (count - 1.0)).sqrt())
-            })
-        };
-        Ok(itertools::iproduct!(0..STARTS.len(), 0..=self.sweeps).map(row).collect())
+            rows.push(row);
+        }
+        Ok(rows)
     }
 }
 
@@ -117,7 +144,7 @@ impl Stage for Refine {
     fn about() -> About {
         About {
             name: "refine".into(),
-            version: 1,
+            version: 2,
             description: "Monte Carlo started from each sample, and how fast it settles beside hot and cold starts"
                 .into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],
@@ -127,30 +154,22 @@ impl Stage for Refine {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        let samples: Option<&Outline> = surroundings.facts("samples");
-        if samples.is_some_and(|samples| samples.is_weighted) {
-            return Err(Problem::new(
-                "inputs.samples",
-                "`refine` cannot use weighted samples",
-                "make them with `method: metropolis`",
-            ));
-        }
-        let outline = samples.map(|samples| Outline { marks: Vec::new(), has_density: false, ..samples.clone() });
-        let mut outlook = Outline::outlook(outline, 3e-9 * (self.sweeps + 2) as f64);
+        let samples = surroundings.manifest("samples");
+        outline::refuse_weights(samples, "refine", "samples")?;
+        let refined = samples.map(|samples| Manifest { source: Source::Derived, density: false, ..samples.clone() });
+        let mut outlook = outline::storing(refined, 3e-9 * (self.sweeps + 2) as f64);
         outlook.provides.push(Sort::Table);
         Ok(outlook)
     }
 
     fn run(&self, job: &Job) -> Result<()> {
-        let data = Configurations::open(&job.input("samples")?.files)?;
-        data.refuse_weights("refine")?;
-        let writer = ConfigurationsWriter::create(job.folder(), &data.temperatures, data.samples(), data.size())?;
-        let counter = Counter::new(job, data.temperatures.len() * data.samples());
-        let rows: Vec<_> = (0..data.temperatures.len())
-            .into_par_iter()
-            .map(|index| self.refine(&data, index, &writer, &counter))
-            .collect::<Result<_>>()?;
-        Origin::pass_on(&job.input("samples")?.files, job.folder())?;
+        let data = &Configurations::open(&job.input("samples")?.files)?;
+        let writer = &ConfigurationsWriter::create(job.folder(), &data.temperatures, data.samples(), data.size())?;
+        let counter = &Counter::new(job, data.temperatures.len() * data.samples());
+        let worth = Worth::of_runs(data.samples(), BLOCKS);
+        let rows_at = |index| Refinement { stage: self, data, index, writer, counter }.rows(&worth);
+        let rows: Vec<_> = (0..data.temperatures.len()).into_par_iter().map(rows_at).collect::<Result<_>>()?;
+        Notes::everywhere(worth.doubt, &data.temperatures).write(job)?;
         Table::from_iter(rows.into_iter().flatten()).write(&job.folder().join("relaxation.csv"))
     }
 }

@@ -21,7 +21,7 @@ impl Stage for Report {
     fn about() -> About {
         About {
             name: "report".into(),
-            version: 1,
+            version: 2,
             description: "An HTML page that works offline and draws whatever its inputs hold".into(),
             inputs: vec![Port::many("results", Sort::Any)],
             files: "report.html, figures as SVG".into(),

@@ -6,12 +6,11 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{ModelOutline, Outline};
 use super::survey::Counter;
 use super::temperatures::Temperatures;
-use super::whole;
-use crate::formats::{ConfigurationsWriter, LOG_DENSITY, Origin, npy};
-use crate::models::{self, Architecture, Model, Samples};
+use super::{outline, whole};
+use crate::formats::{ConfigurationsWriter, LOG_DENSITY, Manifest, npy};
+use crate::models::{self, Model, Samples};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -31,27 +30,23 @@ impl Stage for Sample {
     fn about() -> About {
         About {
             name: "sample".into(),
-            version: 1,
+            version: 2,
             description: "Draws configurations from a trained model".into(),
             inputs: vec![Port::one("model", Sort::Model)],
-            files: "configurations, origin.json; log_density.npy where the model has a density".into(),
+            files: "configurations; log_density.npy where the model has a density".into(),
             nature: Nature::Network,
         }
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         self.temperatures.sort();
-        let outline = surroundings.facts("model").and_then(|model: &ModelOutline| {
-            Some(Outline {
-                size: model.size?,
-                temperatures: self.temperatures.0.clone(),
-                samples: self.samples,
-                trained_on: model.trained_on.clone(),
-                has_density: matches!(model.architecture, Architecture::Autoregressive(_)),
-                ..Outline::default()
-            })
+        let manifest = surroundings.manifest("model").map(|model| Manifest {
+            temperatures: self.temperatures.0.as_slice().into(),
+            samples: self.samples,
+            model: None,
+            ..model.clone()
         });
-        Ok(Outline::outlook(outline, 1.5e-7))
+        Ok(outline::storing(manifest, 1.5e-7))
     }
 
     fn run(&self, job: &Job) -> Result<()> {
@@ -79,6 +74,6 @@ impl Stage for Sample {
         if !densities.is_empty() {
             npy::write(&job.folder().join(LOG_DENSITY), &[temperatures.len(), self.samples], &densities)?;
         }
-        Origin { exclude: model.card.exclude, trained_on: model.card.trained_on }.write(job.folder())
+        Ok(())
     }
 }

@@ -7,19 +7,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use crate::formats::marks::{Fingerprint, Marks};
 use crate::formats::{Configurations, LOG_WEIGHT};
 use crate::simd::LANES;
 use crate::stage::{Artifact, Job};
-use crate::stats::{effective_count, relative_weights};
-use crate::xy::{Batch, Meter, Tally};
-
-/// With fewer effective samples than this, weights and repeats leave errors that cannot be trusted.
-const FEWEST_EFFECTIVE: f64 = 100.0;
-
-/// Whether weights or repeats have left too few of `samples` for a confident number.
-pub fn is_too_few(effective: f64, samples: usize) -> bool {
-    effective.is_nan() || effective < FEWEST_EFFECTIVE.min(samples as f64 / 2.0)
-}
+use crate::stats::{Worth, relative_weights};
+use crate::xy::{Batch, Meter, Observables, Tally};
 
 /// Counts finished samples toward a job's progress, and gives way when the job is told to stop.
 pub struct Counter<'a> {
@@ -35,6 +28,10 @@ impl<'a> Counter<'a> {
 
     pub fn add(&self, count: usize) -> Result<()> {
         self.job.progress(self.done.fetch_add(count, Ordering::Relaxed) + count, self.total);
+        self.continue_or_stop()
+    }
+
+    pub fn continue_or_stop(&self) -> Result<()> {
         self.job.continue_or_stop()
     }
 }
@@ -57,11 +54,29 @@ pub struct Weighted {
 
 /// The samples at one temperature, measured.
 pub struct Survey {
-    pub tally: Tally,
+    pub temperature: f64,
+    pub observables: Observables,
+    pub worth: Worth,
     pub energy: Vec<f64>,
     pub magnetization: Vec<f64>,
     pub vorticity: Vec<f64>,
     pub weights: Vec<f64>,
+}
+
+/// What one group of stretches adds to a survey.
+struct Part {
+    tally: Tally,
+    energy: Vec<f64>,
+    magnetization: Vec<f64>,
+    vorticity: Vec<f64>,
+    fingerprints: Vec<Fingerprint>,
+}
+
+impl Part {
+    fn new(size: usize, samples: usize) -> Self {
+        let (energy, magnetization, vorticity, fingerprints) = Default::default();
+        Self { tally: Tally::new(size, samples), energy, magnetization, vorticity, fingerprints }
+    }
 }
 
 impl Weighted {
@@ -74,49 +89,56 @@ impl Weighted {
         self.data.temperatures.len() * self.data.samples()
     }
 
-    /// Measures the temperature with this index. `inspect` sees every configuration.
-    pub fn survey(
-        &self,
-        index: usize,
-        counter: &Counter,
-        inspect: impl Fn(&[f32]) -> Result<()> + Sync + Send,
-    ) -> Result<Survey> {
-        let (size, samples) = (self.data.size(), self.data.samples());
+    /// Measures the temperature with this index.
+    pub fn survey(&self, index: usize, counter: &Counter) -> Result<Survey> {
+        Ok(self.pass(index, counter, false)?.0)
+    }
+
+    /// Like [`Self::survey`], with the marks of the samples.
+    pub fn survey_and_mark(&self, index: usize, counter: &Counter) -> Result<(Survey, Marks)> {
+        self.pass(index, counter, true)
+    }
+
+    fn pass(&self, index: usize, counter: &Counter, marks: bool) -> Result<(Survey, Marks)> {
+        let (size, sites, samples) = (self.data.size(), self.data.size().pow(2), self.data.samples());
         let weights = match &self.log_weights {
             Some(all) => relative_weights(&all[index * samples..][..samples]).0,
             None => vec![1.0; samples],
         };
         let parts = over_stretches(&self.data, |stretches| {
-            let (mut meter, mut tally, mut series) = (Meter::new(size), Tally::new(size, samples), Vec::new());
+            let (mut meter, mut part) = (Meter::new(size), Part::new(size, samples));
             for stretch in stretches {
                 let angles = self.data.read(index, stretch.clone())?;
-                angles.chunks(size * size).try_for_each(&inspect)?;
-                for (first, angles) in stretch.clone().step_by(LANES).zip(angles.chunks(LANES * size * size)) {
-                    let (batch, count) = (Batch::from_angles(size, angles), angles.len() / (size * size));
+                if marks {
+                    part.fingerprints.extend(angles.chunks(sites).map(Fingerprint::of));
+                }
+                for (first, angles) in stretch.clone().step_by(LANES).zip(angles.chunks(LANES * sites)) {
+                    let (batch, count) = (Batch::from_angles(size, angles), angles.len() / sites);
                     let measured = meter.measure(&batch);
-                    tally.add(&batch, &measured, |lane| (lane < count).then(|| (first + lane, weights[first + lane])));
-                    series.extend(measured[..count].iter().map(|one| (one.energy, one.magnetization, one.vorticity)));
+                    part.tally
+                        .add(&batch, &measured, |lane| (lane < count).then(|| (first + lane, weights[first + lane])));
+                    part.energy.extend(measured[..count].iter().map(|one| one.energy));
+                    part.magnetization.extend(measured[..count].iter().map(|one| one.magnetization));
+                    part.vorticity.extend(measured[..count].iter().map(|one| one.vorticity));
                 }
                 counter.add(stretch.len())?;
             }
-            tally.settle();
-            Ok((tally, series))
+            part.tally.settle();
+            Ok(part)
         })?;
-        let mut tally = Tally::new(size, samples);
-        let merge = |(part, series)| {
-            tally.merge(part);
-            series
-        };
-        let (energy, magnetization, vorticity) = parts.into_iter().flat_map(merge).multiunzip();
-        Ok(Survey { tally, energy, magnetization, vorticity, weights })
-    }
-}
-
-impl Survey {
-    /// How many independent samples these are worth. A run of repeats counts as one heavy sample.
-    pub fn effective_samples(&self) -> f64 {
-        let samples = self.energy.iter().zip(&self.magnetization).zip(self.weights.iter().copied());
-        let runs = samples.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) });
-        effective_count(&runs.map(|(_, weight)| weight).collect_vec())
+        let mut whole = Part::new(size, samples);
+        for part in parts {
+            whole.tally.merge(part.tally);
+            whole.energy.extend(part.energy);
+            whole.magnetization.extend(part.magnetization);
+            whole.vorticity.extend(part.vorticity);
+            whole.fingerprints.extend(part.fingerprints);
+        }
+        let Part { tally, energy, magnetization, vorticity, fingerprints } = whole;
+        let (temperature, worth) =
+            (self.data.temperatures[index], Worth::of_series([&energy, &magnetization], &weights));
+        let observables = tally.observables(temperature, &worth);
+        let survey = Survey { temperature, observables, worth, energy, magnetization, vorticity, weights };
+        Ok((survey, Marks::of(fingerprints)))
     }
 }

@@ -7,9 +7,11 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{ModelOutline, Outline};
+use super::survey::{Counter, Weighted};
 use super::temperatures::{Interval, Temperatures};
-use crate::formats::Configurations;
+use super::{equilibrium, outline};
+use crate::formats::marks::Marks;
+use crate::formats::{Lineage, Manifest, ModelIdentity, TrainingData};
 use crate::models::{
     self, Architecture, Autoregressive, AuxiliaryData, Card, Checkpoint, Dataset, Gan, Model, Noise, Schedule,
     Supervisor, Vae,
@@ -132,67 +134,61 @@ impl Train {
     }
 
     /// The places of the temperatures that it trains at.
-    fn chosen(&self, data: &Outline) -> Result<Vec<usize>, Problem> {
-        if data.is_weighted {
-            return Err(Problem::new(
-                "inputs.data",
-                "`train` cannot use weighted samples",
-                "make them with `method: metropolis`",
-            ));
-        }
-        let chosen = data.temperatures.iter().positions(|&temperature| !self.excludes(temperature)).collect_vec();
-        if chosen.is_empty() {
+    fn chosen(&self, temperatures: &[f64]) -> Vec<usize> {
+        temperatures.iter().positions(|&temperature| !self.excludes(temperature)).collect()
+    }
+
+    /// What the model will be and will have seen, its parent's data included.
+    fn manifest(
+        &self,
+        architecture: &Architecture,
+        data: &Manifest,
+        parent: Option<&Manifest>,
+    ) -> Result<Manifest, Problem> {
+        let used = self.chosen(&data.temperatures).into_iter().map(|index| data.temperatures[index]).collect_vec();
+        if used.is_empty() {
             let cause = "`exclude` leaves no temperature of the data to train on";
             return Err(Problem::new("exclude", cause, "narrow the interval, or add temperatures outside it"));
         }
-        Ok(chosen)
-    }
-
-    /// What the model will have seen, its parent's data included.
-    fn outline(
-        &self,
-        architecture: Architecture,
-        data: Option<&Outline>,
-        parent: Option<&ModelOutline>,
-    ) -> Result<ModelOutline, Problem> {
-        let (size, mut temperatures, mut trained_on) =
-            (data.map(|data| data.size), Temperatures(Vec::new()), Vec::new());
-        if let Some(data) = data {
-            for index in self.chosen(data)? {
-                temperatures.0.push(data.temperatures[index]);
-                trained_on.extend(data.marks.get(index).cloned());
-            }
-        }
+        let mut trained_on = vec![TrainingData { source: data.source.clone(), temperatures: used.as_slice().into() }];
+        let mut temperatures = Temperatures(used);
         if let Some(parent) = parent {
-            let refuse = |cause: String, advice: &str| Err(Problem::new("inputs.start", cause, advice));
-            if let Some((ours, theirs)) = size.zip(parent.size).filter(|(ours, theirs)| ours != theirs) {
-                return refuse(
-                    format!("the start model is for L = {theirs}, but the data have L = {ours}"),
-                    "use one size for both",
-                );
-            }
-            if !architecture.can_start_from(&parent.architecture, size.unwrap_or(8)) {
-                return refuse(
-                    "the start model has other networks".to_owned(),
-                    "give both stages the same `model`, widths and switches",
-                );
-            }
-            if let Some(seen) = parent.temperatures.iter().find(|&&temperature| self.excludes(temperature)) {
-                let cause = format!(
-                    "the start model was trained at T = {seen}, inside `exclude`, so this model would not be limited"
-                );
-                return refuse(cause, "start from a model that left the interval out, or remove `exclude`");
-            }
-            temperatures.0.extend(&parent.temperatures);
-            trained_on.extend(parent.trained_on.iter().cloned());
+            self.check_parent(architecture, data.size, parent)?;
+            temperatures.0.extend(parent.temperatures.iter());
+            trained_on.extend(parent.lineage.trained_on.iter().cloned());
         }
         temperatures.sort();
-        Ok(ModelOutline {
-            architecture,
-            size,
-            temperatures: temperatures.0,
-            trained_on: trained_on.into_iter().unique().collect(),
+        Ok(Manifest {
+            size: data.size,
+            temperatures: temperatures.0.into(),
+            density: matches!(architecture, Architecture::Autoregressive(_)),
+            lineage: Lineage { exclude: self.exclude.map(|interval| interval.0), trained_on },
+            model: Some(ModelIdentity { name: self.model_name(), architecture: serde_json::json!(architecture) }),
+            ..Manifest::default()
         })
+    }
+
+    fn check_parent(&self, architecture: &Architecture, size: usize, parent: &Manifest) -> Result<(), Problem> {
+        let refuse = |cause: String, advice: &str| Err(Problem::new("inputs.start", cause, advice));
+        if size != parent.size {
+            let cause = format!("the start model is for L = {}, but the data have L = {size}", parent.size);
+            return refuse(cause, "use one size for both");
+        }
+        if let Some(conflict) = Architecture::of(parent).and_then(|parent| architecture.conflict_with(&parent)) {
+            let cause = format!("the start model has other networks: {conflict}");
+            return refuse(cause, "give both stages the same `model`, widths and switches");
+        }
+        if let Some(seen) = parent.temperatures.iter().find(|&&temperature| self.excludes(temperature)) {
+            let cause = format!(
+                "the start model was trained at T = {seen}, inside `exclude`, so this model would not be limited"
+            );
+            return refuse(cause, "start from a model that left the interval out, or remove `exclude`");
+        }
+        Ok(())
+    }
+
+    fn model_name(&self) -> String {
+        crate::text::label(&serde_json::json!(self.model))
     }
 }
 
@@ -200,7 +196,7 @@ impl Stage for Train {
     fn about() -> About {
         About {
             name: "train".into(),
-            version: 1,
+            version: 2,
             description: "Trains a generative model, conditioned on the temperature".into(),
             inputs: vec![
                 Port::one("data", Sort::Configurations),
@@ -212,12 +208,17 @@ impl Stage for Train {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        let data: Option<&Outline> = surroundings.facts("data");
-        // A plugin's lattice size is not known before it has run.
-        let size = data.map_or(16, |data| data.size);
+        let data = surroundings.manifest("data");
+        outline::refuse_weights(data, "train", "data")?;
+        // A plugin's lattice size is not known before it has run, and so neither are the default steps.
+        let (size, given_steps) = (data.map_or(16, |data| data.size), self.steps);
         let (architecture, schedule) = self.complete(size);
-        let outline = self.outline(architecture, data, surroundings.facts("start"))?;
-        let (unused, sites) = match outline.architecture {
+        if data.is_none() {
+            self.steps = given_steps;
+        }
+        let manifest =
+            data.map(|data| self.manifest(&architecture, data, surroundings.manifest("start"))).transpose()?;
+        let (unused, sites) = match architecture {
             Architecture::Gan(_) => (vec!["latent"], size.pow(2)),
             Architecture::Vae(_) => (GAN_ONLY.to_vec(), size.pow(2) / 2),
             Architecture::Autoregressive(_) => ([&GAN_ONLY[..], &["latent"]].concat(), size.pow(2).min(256)),
@@ -225,7 +226,7 @@ impl Stage for Train {
         let work = 1.1e-6 * (schedule.steps * schedule.batch) as f64 * sites as f64;
         Ok(Outlook {
             provides: vec![Sort::Model, Sort::Table],
-            facts: Some(Arc::new(outline)),
+            manifest: manifest.map(Arc::new),
             unused,
             work,
             ..Outlook::default()
@@ -233,28 +234,29 @@ impl Stage for Train {
     }
 
     fn run(&self, job: &Job) -> Result<()> {
-        let data = Configurations::open(&job.input("data")?.files)?;
-        let (architecture, schedule) = self.clone().complete(data.size());
-        data.refuse_weights("train")?;
-        let start = job.inputs("start").first().map(|start| Model::read(&start.files)).transpose()?;
-        let parent = start.as_ref().map(|Model { card, .. }| {
-            let Card { architecture, size, temperatures, trained_on, .. } = card.clone();
-            ModelOutline { architecture, size: Some(size), temperatures, trained_on }
-        });
-        let stored = Outline::of(&data)?;
-        let ModelOutline { architecture, temperatures, trained_on, .. } =
-            self.outline(architecture, Some(&stored), parent.as_ref())?;
+        let (manifest, samples) = (job.manifest()?, Weighted::open(job.input("data")?)?);
+        let (size, chosen) = (manifest.size, self.chosen(&samples.data.temperatures));
+        if equilibrium::is_claimed(job.input("data")?.manifest()?.as_ref()) {
+            let counter = Counter::new(job, chosen.len() * samples.data.samples());
+            for &index in &chosen {
+                equilibrium::verify(&samples.survey(index, &counter)?, "training data")?;
+            }
+        }
+        let (architecture, schedule) = self.clone().complete(size);
+        let parent = job.inputs("start").first();
+        let start = parent.map(|parent| Model::read(&parent.files)).transpose()?;
         let steps = schedule.steps + start.as_ref().map_or(0, |start| start.card.steps);
 
-        let first = || Checkpoint::first(&architecture, data.size(), self.seed, start.map(|start| start.weights));
+        let first = || Checkpoint::first(&architecture, size, self.seed, start.map(|start| start.weights));
         let from = job.load_checkpoint().unwrap_or_else(first);
-        let dataset = Dataset::read(&data, &self.chosen(&stored)?)?;
+        let dataset = Dataset::read(&samples.data, &chosen)?;
+        let parents_marks = parent.map(|parent| Marks::of_training(&parent.files)).transpose()?;
+        Marks::joined([dataset.marks()].into_iter().chain(parents_marks)).write_as_training(job.folder())?;
         let supervisor = Watch { job, steps: schedule.steps };
         let (weights, losses) = models::train(&architecture, dataset, schedule, from, job.order.device, &supervisor)?;
 
-        let (model, exclude) =
-            (crate::text::label(&serde_json::to_value(self.model)?), self.exclude.map(|interval| interval.0));
-        let card = Card { model, size: data.size(), architecture, steps, temperatures, exclude, trained_on };
+        let (temperatures, exclude) = (manifest.temperatures.to_vec(), manifest.lineage.exclude);
+        let card = Card { model: self.model_name(), size, architecture, steps, temperatures, exclude };
         Model { card, weights }.write(job.folder())?;
         losses.write(&job.folder().join("losses.csv"))
     }

@@ -1,16 +1,19 @@
 //! `transition`: signs of a phase transition in a GAN's own critics.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::ModelOutline;
+use super::notes::Notes;
 use super::survey::Counter;
 use super::temperatures::Temperatures;
 use super::whole;
-use crate::formats::{Origin, Row, Table};
+use crate::formats::{Manifest, Row, Table};
 use crate::models::{self, Architecture, Model};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stats::{BLOCKS, Worth};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Transition {
@@ -42,7 +45,7 @@ impl Stage for Transition {
     fn about() -> About {
         About {
             name: "transition".into(),
-            version: 1,
+            version: 2,
             description: "The GAN fidelity and the divergence of the guessed temperature, against T".into(),
             inputs: vec![Port::one("model", Sort::Model)],
             files: "transition.csv".into(),
@@ -52,8 +55,8 @@ impl Stage for Transition {
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         self.temperatures.sort();
-        let model: Option<&ModelOutline> = surroundings.facts("model");
-        if model.is_some_and(|model| !matches!(model.architecture, Architecture::Gan(_))) {
+        let model = surroundings.manifest("model");
+        if model.is_some_and(|model| !matches!(Architecture::of(model), Some(Architecture::Gan(_)))) {
             let cause = "`transition` reads a GAN's discriminator and auxiliary network, and this model has none";
             return Err(Problem::new(
                 "inputs.model",
@@ -61,9 +64,10 @@ impl Stage for Transition {
                 "use `implicit-gan` or `c-gan`, or keep the stage to them with `only`",
             ));
         }
-        let sites = model.and_then(|model| model.size).unwrap_or(16).pow(2);
+        let sites = model.map_or(16, |model| model.size).pow(2);
         let work = 5e-7 * (self.temperatures.0.len() * self.samples * sites) as f64;
-        Ok(Outlook { provides: vec![Sort::Table], work, ..Outlook::default() })
+        let manifest = model.map(|model| Arc::new(Manifest { model: None, ..model.clone() }));
+        Ok(Outlook { provides: vec![Sort::Table], manifest, work, ..Outlook::default() })
     }
 
     fn run(&self, job: &Job) -> Result<()> {
@@ -72,15 +76,16 @@ impl Stage for Transition {
         let settings = (self.delta, self.samples, self.seed);
         let measures =
             models::measure_transition(&model, temperatures, settings, job.order.device, &|count| counter.add(count))?;
+        let worth = Worth::of_runs(self.samples, BLOCKS);
         let rows = temperatures.iter().zip(&measures).map(|(&temperature, at)| {
             let estimates =
                 [("fidelity", at.fidelity), ("divergence", at.divergence), ("discriminator", at.discriminator)];
             let start = Row::default().number("temperature", temperature);
-            estimates
-                .into_iter()
-                .fold(start, |row, (name, estimate)| row.with_error(name, estimate.value, estimate.error))
+            estimates.into_iter().fold(start, |row, (name, estimate)| {
+                row.with_error(name, estimate.value, estimate.error * worth.widening())
+            })
         });
-        Origin { exclude: model.card.exclude, trained_on: Vec::new() }.write(job.folder())?;
+        Notes::everywhere(worth.doubt, temperatures).write(job)?;
         Table::from_iter(rows).write(&job.folder().join("transition.csv"))
     }
 }

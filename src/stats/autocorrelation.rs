@@ -30,6 +30,30 @@ pub fn integrated_time(values: &[f64]) -> f64 {
     time.max(0.5)
 }
 
+/// How many consecutive values of a series are worth one independent value; 1 if none shows a correlation that is
+/// `evidence` times its noise.
+///
+/// Averaging neighbours halves the series and multiplies the variance of its mean by 1 + ρ, which is repeated until
+/// no correlation is left (Flyvbjerg and Petersen). That takes linear time, and also finds a weak, slow drift.
+pub(super) fn inefficiency(mut values: Vec<f64>, evidence: f64) -> f64 {
+    const SHORTEST: usize = 16;
+    /// What `mcmc` leaves between its samples by default.
+    const HARMLESS: f64 = 0.1;
+    let (mut product, mut inefficiency, mut last_was_clear) = (1.0, 1.0, false);
+    while values.len() >= SHORTEST {
+        let correlation = autocorrelation(&values, 1)(1).max(0.0);
+        let is_clear = correlation > (evidence / (values.len() as f64).sqrt()).max(HARMLESS);
+        product *= 1.0 + correlation;
+        // The step after a clear one holds its tail, even if that drowns in noise.
+        if is_clear || last_was_clear {
+            inefficiency = product;
+        }
+        last_was_clear = is_clear;
+        values = values.as_chunks().0.iter().map(|[first, second]| (first + second) / 2.0).collect();
+    }
+    inefficiency
+}
+
 /// The correlation of each value with its predecessor, without keeping the series.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct LagOne {

@@ -1,11 +1,13 @@
 //! A value with its standard error, from independent values or by the jackknife.
 
-/// How many runs of consecutive samples the jackknife leaves out in turn.
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// Sums are kept for this many blocks of consecutive samples, which the jackknife joins into runs.
 pub const BLOCKS: usize = 64;
 
-/// The jackknife block of sample `index` out of `count`.
+/// The block of sample `index` out of `count`. Block k starts at sample `k * count / BLOCKS`, rounded down.
 pub fn block_of(index: usize, count: usize) -> usize {
-    index * BLOCKS / count
+    ((index + 1) * BLOCKS - 1) / count
 }
 
 /// A value and its standard error, which is NaN where the data cannot give one.
@@ -25,17 +27,62 @@ impl Estimate {
         let variance = values.iter().map(|x| (x - value).powi(2)).sum::<f64>() / (count - 1.0);
         Self { value, error: (variance / count).sqrt() }
     }
+
+    /// The same value with its error multiplied by `factor`.
+    pub fn widened(self, factor: f64) -> Self {
+        Self { error: self.error * factor, ..self }
+    }
 }
 
-/// Estimates `statistic` of weighted means. Each block holds its total weight, then its weighted sums.
-pub fn jackknife<const N: usize>(blocks: &[[f64; N]], statistic: impl Fn(&[f64; N]) -> f64) -> Estimate {
-    let total: [f64; N] = std::array::from_fn(|i| blocks.iter().map(|block| block[i]).sum());
+/// Sums from which the mean of independent values follows, without keeping them.
+#[derive(Clone, Copy, Default)]
+pub struct Moments {
+    count: f64,
+    sum: f64,
+    squares: f64,
+}
+
+impl Moments {
+    pub fn add(&mut self, value: f64) {
+        *self = Self { count: self.count + 1.0, sum: self.sum + value, squares: self.squares + value * value };
+    }
+
+    pub fn mean(&self) -> Estimate {
+        let value = self.sum / self.count;
+        let variance = (self.squares / self.count - value * value).max(0.0);
+        Estimate { value, error: (variance / (self.count - 1.0)).sqrt() }
+    }
+}
+
+impl std::iter::Sum for Moments {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |all, part| Self {
+            count: all.count + part.count,
+            sum: all.sum + part.sum,
+            squares: all.squares + part.squares,
+        })
+    }
+}
+
+/// An error that comes from few values is itself uncertain. Times this, twice the error covers the truth as often
+/// as two true standard deviations would.
+pub(super) fn students_widening(values: usize) -> f64 {
+    const BELOW_TWO_SIGMA: f64 = 0.977_25;
+    StudentsT::new(0.0, 1.0, values as f64 - 1.0).map_or(f64::NAN, |law| law.inverse_cdf(BELOW_TWO_SIGMA) / 2.0)
+}
+
+/// Estimates `statistic` of weighted means, by leaving out each of `runs` equal groups of blocks in turn.
+/// Each block holds its total weight, then its weighted sums.
+pub(super) fn jackknife<const N: usize>(
+    blocks: &[[f64; N]],
+    runs: usize,
+    statistic: impl Fn(&[f64; N]) -> f64,
+) -> Estimate {
+    let sum = |blocks: &[[f64; N]]| -> [f64; N] { std::array::from_fn(|i| blocks.iter().map(|block| block[i]).sum()) };
     let of_sums = |sums: [f64; N]| statistic(&sums.map(|sum| sum / sums[0]));
-    let left_out: Vec<f64> = blocks
-        .iter()
-        .filter(|block| block[0] > 0.0)
-        .map(|block| of_sums(std::array::from_fn(|i| total[i] - block[i])))
-        .collect();
+    let total = sum(blocks);
+    let filled_runs = blocks.chunks(blocks.len() / runs).map(sum).filter(|run| run[0] > 0.0);
+    let left_out: Vec<f64> = filled_runs.map(|run| of_sums(std::array::from_fn(|i| total[i] - run[i]))).collect();
     let error = Estimate::mean_of(&left_out).error * (left_out.len() as f64 - 1.0);
     Estimate { value: of_sums(total), error }
 }
@@ -46,18 +93,13 @@ pub fn relative_weights(log_weights: &[f64]) -> (Vec<f64>, f64) {
     (log_weights.iter().map(|log| (log - largest).exp()).collect(), largest)
 }
 
-/// Kish's effective number of samples.
-pub fn effective_count(weights: &[f64]) -> f64 {
-    weights.iter().sum::<f64>().powi(2) / weights.iter().map(|weight| weight * weight).sum::<f64>()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn jackknife_of_a_mean_is_the_standard_error() {
-        let estimate = jackknife(&[[1.0, 2.0], [1.0, 4.0], [0.0, 0.0], [1.0, 9.0]], |means| means[1]);
+        let estimate = jackknife(&[[1.0, 2.0], [1.0, 4.0], [0.0, 0.0], [1.0, 9.0]], 4, |means| means[1]);
         assert!((estimate.value - 5.0).abs() < 1e-12);
         assert!((estimate.error - (13.0f64 / 3.0).sqrt()).abs() < 1e-12);
     }

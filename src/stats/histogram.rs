@@ -1,5 +1,6 @@
 //! Normalised histograms, their overlap and their earth mover's distance.
 
+use itertools::Itertools;
 use rand_distr::{Binomial, Distribution};
 
 use super::Estimate;
@@ -21,13 +22,22 @@ impl Bins {
         self.from + (bin as f64 + 0.5) * self.width()
     }
 
-    pub fn histogram(&self, values: &[f64], weights: &[f64]) -> Histogram {
-        let total: f64 = weights.iter().sum();
+    /// From values, each with its share of the weight.
+    pub(super) fn histogram(&self, values: impl IntoIterator<Item = (f64, f64)>) -> Histogram {
         let mut shares = vec![0.0; self.count];
-        for (value, weight) in values.iter().zip(weights) {
-            shares[(((value - self.from) / self.width()) as usize).min(self.count - 1)] += weight / total;
+        for (value, share) in values {
+            shares[(((value - self.from) / self.width()) as usize).min(self.count - 1)] += share;
         }
         Histogram { width: self.width(), shares }
+    }
+
+    /// From a law's chance of a value below each limit.
+    pub(super) fn of_law(&self, share_below: impl Fn(f64) -> f64) -> Histogram {
+        let inner_edges = (1..self.count).map(|bin| share_below(self.from + bin as f64 * self.width()));
+        let cumulative = [0.0].into_iter().chain(inner_edges).chain([1.0]);
+        let shares = cumulative.tuple_windows().map(|(lower, upper)| upper - lower);
+        // Outside the law's range, only rounding is left.
+        Histogram { width: self.width(), shares: shares.map(|share| if share < 1e-12 { 0.0 } else { share }).collect() }
     }
 }
 
@@ -46,6 +56,12 @@ pub struct Score {
     pub emd: f64,
 }
 
+/// The mean and the standard deviation of a score over resamples.
+pub struct Scatter {
+    pub mean: Score,
+    pub spread: Score,
+}
+
 impl Histogram {
     pub fn score(&self, other: &Self) -> Score {
         let (mut score, mut surplus) = (Score::default(), 0.0);
@@ -57,18 +73,19 @@ impl Histogram {
         score
     }
 
-    /// The mean and the spread of the score between resamples of both sides with these counts.
+    /// The score between resamples of both sides with these counts.
     ///
-    /// For a histogram against itself, the mean is the ceiling: what a perfect sampler would score.
-    pub fn resampled_score(&self, other: &Self, counts: [usize; 2], rng: &mut impl rand::Rng) -> [Score; 2] {
+    /// For a law against itself, the mean is the ceiling: what a perfect sampler would score.
+    pub fn resampled_score(&self, other: &Self, counts: [f64; 2], rng: &mut impl rand::Rng) -> Scatter {
         const PAIRS: usize = 200;
+        let counts = counts.map(|count| (count.round() as usize).max(1));
         let scores = (0..PAIRS).map(|_| self.resample(counts[0], rng).score(&other.resample(counts[1], rng)));
         let (overlaps, emds): (Vec<_>, Vec<_>) = scores.map(|score| (score.overlap, score.emd)).unzip();
         let (overlap, emd, root) = (Estimate::mean_of(&overlaps), Estimate::mean_of(&emds), (PAIRS as f64).sqrt());
-        [
-            Score { overlap: overlap.value, emd: emd.value },
-            Score { overlap: overlap.error * root, emd: emd.error * root },
-        ]
+        Scatter {
+            mean: Score { overlap: overlap.value, emd: emd.value },
+            spread: Score { overlap: overlap.error * root, emd: emd.error * root },
+        }
     }
 
     /// A multinomial draw as a chain of binomials, whose cost does not grow with `count`.
@@ -95,8 +112,8 @@ mod tests {
     #[test]
     fn scores_follow_their_definitions() {
         let bins = Bins { from: 0.0, to: 1.0, count: 4 };
-        let ours = bins.histogram(&[-3.0, 0.3], &[1.0, 1.0]);
-        let theirs = bins.histogram(&[0.3, 7.0], &[1.0, 3.0]);
+        let ours = bins.histogram([(-3.0, 0.5), (0.3, 0.5)]);
+        let theirs = bins.histogram([(0.3, 0.25), (7.0, 0.75)]);
         let score = ours.score(&theirs);
         assert_eq!((score.overlap, score.emd), (25.0, 0.25 * (0.5 + 0.75 + 0.75)));
     }

@@ -1,9 +1,13 @@
-//! Histograms, their distances, error estimates and autocorrelation.
+//! Histograms, distances, error estimates, autocorrelation and significance.
 
 mod autocorrelation;
+mod distribution;
 mod estimate;
 mod histogram;
+mod worth;
 
 pub use autocorrelation::{LagOne, autocorrelation, integrated_time};
-pub use estimate::{BLOCKS, Estimate, block_of, effective_count, jackknife, relative_weights};
-pub use histogram::Bins;
+pub use distribution::Distribution;
+pub use estimate::{BLOCKS, Estimate, Moments, block_of, relative_weights};
+pub use histogram::{Bins, Histogram, Score};
+pub use worth::{Doubt, Worth};

@@ -1,38 +1,93 @@
 //! The BKT temperature: where the helicity modulus falls with the size as theory says it does there.
 
-use anyhow::{Result, ensure};
-use rand_distr::{Distribution, StandardNormal};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use rand::RngExt;
+use rand_distr::StandardNormal;
 
-use crate::random;
+use crate::random::{self, Stream};
 use crate::stats::Estimate;
 
 /// Hasenbusch's constants (cond-mat/0502556): 2/π and 1/π, corrected for configurations that wind round the torus.
 const LIMIT: f64 = 0.636_508_18;
 const AMPLITUDE: f64 = 0.318_899_45;
+
+/// The law leaves out corrections in 1/L². From L = 4 to 32, helicity/T departs from it by up to this much over L²,
+const SHARED_DEPARTURE: f64 = 0.2;
+/// and from a pure 1/L² by about this much.
+const OWN_DEPARTURE: f64 = 0.05;
+
+/// Across a wider step in T, nothing tells how far an interpolation is off.
+const WIDEST_STEP: f64 = 0.11;
 const REPLICAS: usize = 200;
+
+/// The helicity modulus at one temperature.
+#[derive(Clone, Copy)]
+pub struct Helicity {
+    pub temperature: f64,
+    pub modulus: Estimate,
+}
 
 /// The helicity modulus of one size, at rising temperatures.
 #[derive(Clone)]
 pub struct HelicityCurve {
     pub size: usize,
-    pub points: Vec<(f64, Estimate)>,
+    pub points: Vec<Helicity>,
+}
+
+/// The polynomial through `points`, at this temperature.
+fn polynomial(points: &[Helicity], temperature: f64) -> f64 {
+    let basis = |node: f64| {
+        let others = points.iter().map(|other| other.temperature).filter(|&other| other != node);
+        others.map(|other| (temperature - other) / (node - other)).product::<f64>()
+    };
+    points.iter().map(|point| point.modulus.value * basis(point.temperature)).sum()
 }
 
 impl HelicityCurve {
-    /// The cubic through the four nearest points, with the error of the two nearest.
+    /// The place of the upper of the two points round this temperature.
+    fn above(&self, temperature: f64) -> usize {
+        self.points.partition_point(|point| point.temperature < temperature).clamp(1, self.points.len() - 1)
+    }
+
+    /// The four nearest points, or all three.
+    fn nearest(&self, temperature: f64) -> &[Helicity] {
+        let first = self.above(temperature).saturating_sub(2).min(self.points.len().saturating_sub(4));
+        &self.points[first..self.points.len().min(first + 4)]
+    }
+
+    /// The cubic through the nearest points, with the error of the two nearest.
     fn at(&self, temperature: f64) -> Estimate {
-        let above = self.points.partition_point(|point| point.0 < temperature).clamp(1, self.points.len() - 1);
-        let first = above.saturating_sub(2).min(self.points.len().saturating_sub(4));
-        let near = &self.points[first..self.points.len().min(first + 4)];
-        let basis = |node: f64| {
-            near.iter()
-                .filter(|other| other.0 != node)
-                .map(|other| (temperature - other.0) / (node - other.0))
-                .product::<f64>()
-        };
+        let above = self.above(temperature);
         let (low, high) = (self.points[above - 1], self.points[above]);
-        let error = low.1.error + (high.1.error - low.1.error) * (temperature - low.0) / (high.0 - low.0);
-        Estimate { value: near.iter().map(|(node, helicity)| helicity.value * basis(*node)).sum(), error }
+        let along = (temperature - low.temperature) / (high.temperature - low.temperature);
+        let error = low.modulus.error + (high.modulus.error - low.modulus.error) * along;
+        Estimate { value: polynomial(self.nearest(temperature), temperature), error }
+    }
+
+    /// How far [`Self::at`] may be off for want of points: by as much as it moves when an outer one is left out.
+    fn interpolation_error(&self, temperature: f64) -> f64 {
+        let nearest = self.nearest(temperature);
+        let shift = |fewer: &[Helicity]| (polynomial(fewer, temperature) - polynomial(nearest, temperature)).abs();
+        shift(&nearest[1..]).max(shift(&nearest[..nearest.len() - 1]))
+    }
+
+    /// The change of the modulus, per unit of a departure from the law.
+    fn departure(&self, temperature: f64) -> f64 {
+        temperature / self.size.pow(2) as f64
+    }
+
+    /// The curve as it might have come out: each point within its error, and all shifted within what is not known
+    /// about the law and the interpolation at `fitted`.
+    fn replica(&self, fitted: f64, shared_departure: f64, rng: &mut Stream) -> Self {
+        let mut normal = || rng.sample::<f64, _>(StandardNormal);
+        let shift = self.departure(fitted) * (shared_departure + OWN_DEPARTURE * normal())
+            + self.interpolation_error(fitted) * normal();
+        let mut replica = self.clone();
+        for point in &mut replica.points {
+            point.modulus.value += shift + point.modulus.error * normal();
+        }
+        replica
     }
 }
 
@@ -42,65 +97,101 @@ pub struct Fit {
 }
 
 /// Fits helicity/T = LIMIT + AMPLITUDE / (w + ln(w)/2), with w = ln L + C, over T and C.
-/// The error comes from refitting replicas of the data, drawn within their errors.
+///
+/// The error is the scatter of the fit over replicas of the data, and grows with χ² if the law fits badly.
 pub fn fit_transition(curves: &[HelicityCurve]) -> Result<Fit> {
     ensure!(curves.len() >= 3, "the fit needs at least three lattice sizes, but has {}", curves.len());
-    ensure!(
-        curves.iter().all(|curve| curve.points.len() >= 3),
-        "the fit needs the helicity at three temperatures or more for each size"
-    );
-    let from = curves.iter().map(|curve| curve.points[0].0).fold(f64::MIN, f64::max);
-    let to = curves.iter().map(|curve| curve.points[curve.points.len() - 1].0).fold(f64::MAX, f64::min);
-    ensure!(from < to, "the sizes share no range of temperatures");
-    let best = |curves: &[HelicityCurve]| minimise(from, to, 60, |temperature| misfit(curves, temperature));
-    let (temperature, chi_squared) = best(curves);
+    if let Some(short) = curves.iter().find(|curve| curve.points.len() < 3) {
+        bail!(
+            "the fit needs the helicity at three temperatures or more for each size, but L = {} has {}; {ADD_USUAL_RANGE}",
+            short.size,
+            short.points.len()
+        );
+    }
+    let from = curves.iter().map(|curve| curve.points[0].temperature).fold(f64::MIN, f64::max);
+    let to = curves.iter().map(|curve| curve.points[curve.points.len() - 1].temperature).fold(f64::MAX, f64::min);
+    ensure!(from < to, "the sizes share no range of temperatures; {ADD_USUAL_RANGE}");
 
+    let best = best_fit(curves, from, to);
     let mut rng = random::stream("bkt", &[]);
-    let mut replica = || {
-        let mut curves = curves.to_vec();
-        for (_, helicity) in curves.iter_mut().flat_map(|curve| &mut curve.points) {
-            helicity.value += helicity.error * Distribution::<f64>::sample(&StandardNormal, &mut rng);
-        }
-        best(&curves).0
-    };
-    let replicas: Vec<f64> = (0..REPLICAS).map(|_| replica()).collect();
+    let mut replicas = Vec::new();
+    for _ in 0..REPLICAS {
+        let departure = SHARED_DEPARTURE * rng.sample::<f64, _>(StandardNormal);
+        let replica = curves.iter().map(|curve| curve.replica(best.place, departure, &mut rng)).collect_vec();
+        replicas.push(best_fit(&replica, from, to).place);
+    }
+    let scatter = (replicas.iter().map(|replica| (replica - best.place).powi(2)).sum::<f64>() / REPLICAS as f64).sqrt();
+
     let is_at_edge = |temperature: f64| (temperature - from).min(to - temperature) < 1e-4 * (to - from);
     ensure!(
-        !is_at_edge(temperature) && replicas.iter().filter(|&&replica| is_at_edge(replica)).count() < REPLICAS / 6,
-        "the temperatures from {from} to {to} do not bracket the transition: the fit is best at their edge; widen the range or take more samples"
+        !is_at_edge(best.place) && replicas.iter().filter(|&&replica| is_at_edge(replica)).count() < REPLICAS / 6,
+        "the temperatures from {from} to {to} do not bracket the transition within the error: the fit reaches their \
+         edge; take more samples or larger lattices, or {ADD_USUAL_RANGE}"
     );
-    let error = Estimate::mean_of(&replicas).error * (REPLICAS as f64).sqrt();
-    Ok(Fit {
-        temperature: Estimate { value: temperature, error },
-        chi_squared_per_degree: chi_squared / (curves.len() - 2) as f64,
-    })
+    curves.iter().try_for_each(|curve| refuse_wide_step(curve, best.place - scatter, best.place + scatter))?;
+    let chi_squared_per_degree = best.value / (curves.len() - 2) as f64;
+    let error = scatter * chi_squared_per_degree.max(1.0).sqrt();
+    Ok(Fit { temperature: Estimate { value: best.place, error }, chi_squared_per_degree })
 }
 
-/// χ² at this temperature, for the best C.
+const ADD_USUAL_RANGE: &str = "add the temperatures {from: 0.75, to: 1.05, count: 13} for every size";
+
+/// Refuses a curve that has a wide step in T anywhere between `low` and `high`.
+fn refuse_wide_step(curve: &HelicityCurve, low: f64, high: f64) -> Result<()> {
+    for (below, above) in curve.points.iter().map(|point| point.temperature).tuple_windows() {
+        ensure!(
+            above - below <= WIDEST_STEP || above <= low || high <= below,
+            "the fit lies where L = {} has no helicity, between T = {below:.3} and {above:.3}, and would be a guess; \
+             {ADD_USUAL_RANGE}",
+            curve.size
+        );
+    }
+    Ok(())
+}
+
+struct Minimum {
+    place: f64,
+    value: f64,
+}
+
+/// The temperature of least χ².
+fn best_fit(curves: &[HelicityCurve], from: f64, to: f64) -> Minimum {
+    // The search starts from the data's own temperatures, so that a far one cannot make it step over the transition.
+    const MOST_STARTS: usize = 40;
+    let inside =
+        curves[0].points.iter().map(|point| point.temperature).filter(|&one| from < one && one < to).collect_vec();
+    let nodes = [from].into_iter().chain(inside.iter().copied().step_by(inside.len() / MOST_STARTS + 1)).chain([to]);
+    let grid =
+        nodes.tuple_windows().flat_map(|(low, high)| [0.0, 0.25, 0.5, 0.75].map(|part| low + part * (high - low)));
+    minimise(&grid.chain([to]).collect_vec(), |temperature| misfit(curves, temperature))
+}
+
+/// χ² at this temperature, for the best C. The curves rise in size.
 fn misfit(curves: &[HelicityCurve], temperature: f64) -> f64 {
-    let smallest = curves.iter().map(|curve| curve.size).min().unwrap_or(1) as f64;
-    let data: Vec<_> =
-        curves.iter().map(|curve| ((curve.size as f64 / smallest).ln(), curve.at(temperature))).collect();
+    let growths = curves.iter().map(|curve| (curve.size as f64 / curves[0].size as f64).ln()).collect_vec();
+    let modulus_of = |curve: &HelicityCurve| {
+        let modulus = curve.at(temperature);
+        Estimate { error: modulus.error.hypot(OWN_DEPARTURE * curve.departure(temperature)), ..modulus }
+    };
+    let moduli = curves.iter().map(modulus_of).collect_vec();
     // The variable is 1/w at the smallest size, in which the form is nearly linear.
     let chi_squared = |inverse: f64| {
-        let deviation = |(growth, helicity): &(f64, Estimate)| {
+        let deviation = |(growth, modulus): (&f64, &Estimate)| {
             let w = inverse.recip() + growth;
-            (helicity.value - temperature * (LIMIT + AMPLITUDE / (w + 0.5 * w.ln()))) / helicity.error
+            (modulus.value - temperature * (LIMIT + AMPLITUDE / (w + 0.5 * w.ln()))) / modulus.error
         };
-        data.iter().map(|point| deviation(point).powi(2)).sum()
+        growths.iter().zip(&moduli).map(|point| deviation(point).powi(2)).sum()
     };
-    minimise(1e-3, 1.5, 4, chi_squared).1
+    minimise(&[1e-3, 0.375, 0.75, 1.125, 1.5], chi_squared).value
 }
 
-/// The place and the value of the minimum: the best of a grid, then a ternary search round it.
-fn minimise(from: f64, to: f64, steps: usize, function: impl Fn(f64) -> f64) -> (f64, f64) {
-    let step = (to - from) / steps as f64;
-    let grid = (0..=steps).map(|index| from + index as f64 * step).map(|place| (place, function(place)));
-    let best = grid.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(from, |best| best.0);
-    let (mut low, mut high) = ((best - step).max(from), (best + step).min(to));
+/// The best of a rising grid, refined by a ternary search between its neighbours.
+fn minimise(grid: &[f64], function: impl Fn(f64) -> f64) -> Minimum {
+    let best = grid.iter().map(|&place| function(place)).position_min_by(f64::total_cmp).unwrap_or(0);
+    let (mut low, mut high) = (grid[best.saturating_sub(1)], grid[(best + 1).min(grid.len() - 1)]);
     for _ in 0..30 {
         let (left, right) = (0.55 * low + 0.45 * high, 0.45 * low + 0.55 * high);
         if function(left) < function(right) { high = right } else { low = left }
     }
-    (low, function(low))
+    Minimum { place: low, value: function(low) }
 }

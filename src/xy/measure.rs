@@ -4,8 +4,8 @@ use std::f64::consts::TAU;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use super::after;
 use super::batch::{Batch, Site, Spin};
+use super::{after, before};
 use crate::simd::{self, LANES, Lanes};
 
 /// The measurements of one configuration.
@@ -19,6 +19,8 @@ pub struct Measurement {
     pub mean_spin: [f64; 2],
     /// (Σ sin Δθ)² / N over the bonds of one direction, averaged over both directions.
     pub current_squared: f64,
+    /// Σ (∂E/∂θ)² / N over the sites.
+    pub torque_squared: f64,
     /// The structure factor at the smallest momentum, averaged over both directions.
     pub structure_factor: f64,
     /// The share of plaquettes that wind.
@@ -68,7 +70,7 @@ impl Meter {
     }
 
     pub fn measure(&mut self, batch: &Batch) -> [Measurement; LANES] {
-        let ([bonds, current_x, current_y, sum_x, sum_y], structure, [vortices, rings]) =
+        let ([bonds, current_x, current_y, sum_x, sum_y, torques], structure, [vortices, rings]) =
             dispatch!(simd::level(), simd => (self.bonds(simd, batch), self.structure(simd), self.vortices(simd)));
         let per_site = (batch.sites.len() as f64).recip();
         std::array::from_fn(|lane| Measurement {
@@ -76,6 +78,7 @@ impl Meter {
             magnetization: (sum_x[lane].powi(2) + sum_y[lane].powi(2)).sqrt() * per_site,
             mean_spin: [sum_x[lane] * per_site, sum_y[lane] * per_site],
             current_squared: (current_x[lane].powi(2) + current_y[lane].powi(2)) * 0.5 * per_site,
+            torque_squared: torques[lane] * per_site,
             structure_factor: f64::from(structure.0[lane]) * 0.5 * per_site,
             vortex_density: f64::from(vortices.0[lane]) * per_site,
             vorticity: f64::from(rings.0[lane]) * per_site,
@@ -87,18 +90,20 @@ impl Meter {
         self.windings.iter().map(move |winding| winding.0[lane] as i8)
     }
 
-    /// Σ cos Δθ, Σ sin Δθ in each direction, and the two components of Σ s.
+    /// Σ cos Δθ, Σ sin Δθ in each direction, the two components of Σ s, and the sum of the squared torques.
     #[inline(always)]
-    fn bonds<S: Simd>(&mut self, simd: S, batch: &Batch) -> [[f64; LANES]; 5] {
+    fn bonds<S: Simd>(&mut self, simd: S, batch: &Batch) -> [[f64; LANES]; 6] {
         let size = batch.size;
         let zero = f32x16::splat(simd, 0.0);
-        let mut totals = [[0.0; LANES]; 5];
+        let mut totals = [[0.0; LANES]; 6];
         self.column_sums.fill(Site::default());
         for row in 0..size {
             let here = &batch.sites[row * size..][..size];
             let below = &batch.sites[after(row, size) * size..][..size];
+            let above = &batch.sites[before(row, size) * size..][..size];
             let crossings = &mut self.crossings[row * size..][..size];
             let (mut cosines, mut current_x, mut current_y, mut sum) = (zero, zero, zero, Spin { x: zero, y: zero });
+            let (mut torques, mut from_left) = (zero, here[size - 1].load(simd).cross(here[0].load(simd)));
             for (column, column_sum) in self.column_sums[..size].iter_mut().enumerate() {
                 let spin = here[column].load(simd);
                 let (right, down) = (here[after(column, size)].load(simd), below[column].load(simd));
@@ -106,12 +111,14 @@ impl Meter {
                 cosines += spin.dot(right.plus(down));
                 current_x += sine_x;
                 current_y += sine_y;
+                let torque = sine_x - from_left + sine_y + spin.cross(above[column].load(simd));
+                (torques, from_left) = (torque.mul_add(torque, torques), sine_x);
                 sum = sum.plus(spin);
                 *column_sum = column_sum.load(simd).plus(spin).store();
                 crossings[column] = Spin { x: crossing(spin, right, sine_x), y: crossing(spin, down, sine_y) }.store();
             }
             self.row_sums[row] = sum.store();
-            for (total, value) in totals.iter_mut().zip([cosines, current_x, current_y, sum.x, sum.y]) {
+            for (total, value) in totals.iter_mut().zip([cosines, current_x, current_y, sum.x, sum.y, torques]) {
                 add_row(total, value);
             }
         }

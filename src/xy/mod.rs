@@ -10,7 +10,7 @@ mod tally;
 mod wolff;
 
 pub use batch::Batch;
-pub use bkt::{HelicityCurve, fit_transition};
+pub use bkt::{Helicity, HelicityCurve, fit_transition};
 pub use chains::{Algorithm, Chains};
 pub use measure::Meter;
 pub use sampler::{Diagnostics, Request, Shard};

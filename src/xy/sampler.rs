@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Algorithm, Batch, Chains, Meter, Tally};
 use crate::random;
 use crate::simd::LANES;
-use crate::stats::{LagOne, autocorrelation};
+use crate::stats::{BLOCKS, LagOne, Worth, autocorrelation};
 
 /// A pilot run must be this many times as long as the spacing that it finds.
 const PILOT_SPACINGS: usize = 40;
@@ -39,18 +39,18 @@ impl Request {
         [self.seed, self.size as u64, random::temperature_word(self.temperature), self.samples as u64]
     }
 
+    /// Different chains are independent whatever the spacing. Parts of one chain are too, if they hold many samples
+    /// at the measured spacing.
+    pub fn worth(&self) -> Worth {
+        let parts_are_independent = self.thin.is_none() && self.samples >= 16 * BLOCKS;
+        Worth::of_runs(self.samples, if parts_are_independent { BLOCKS } else { LANES })
+    }
+
     /// Splits the work in a way that depends on the request alone, each part long enough to repay its burn-in.
     pub fn shards(self) -> impl Iterator<Item = Shard> {
         let least = if self.size < 32 { 32_768 } else { 4096 };
         let count = (self.samples / least).clamp(1, 64);
-        (0..count).map(move |index| Shard {
-            request: self,
-            samples: index * self.samples / count..(index + 1) * self.samples / count,
-            chains: None,
-            phase: Phase::BurnIn,
-            tally: Tally::new(self.size, self.samples),
-            diagnostics: Diagnostics { chains: LANES, ..Diagnostics::default() },
-        })
+        (0..count).map(move |index| Shard::new(self, index * self.samples / count..(index + 1) * self.samples / count))
     }
 }
 
@@ -117,8 +117,19 @@ pub struct Shard {
 }
 
 impl Shard {
+    fn new(request: Request, samples: Range<usize>) -> Self {
+        let tally = Tally::new(request.size, request.samples);
+        let diagnostics = Diagnostics { chains: LANES, ..Diagnostics::default() };
+        Self { request, samples, chains: None, phase: Phase::BurnIn, tally, diagnostics }
+    }
+
     pub fn is_done(&self) -> bool {
         matches!(self.phase, Phase::Done)
+    }
+
+    /// The same shard before its first sweep.
+    pub fn restart(&mut self) {
+        *self = Self::new(self.request, self.samples.clone());
     }
 
     /// How many of the request's samples this shard has drawn.
@@ -131,7 +142,11 @@ impl Shard {
     }
 
     /// Makes one sweep. `store` is handed kept angles with the number of their first sample.
-    pub fn advance<E>(&mut self, meter: &mut Meter, store: impl Fn(usize, &[f32]) -> Result<(), E>) -> Result<(), E> {
+    pub fn advance<E>(
+        &mut self,
+        meter: &mut Meter,
+        store: impl FnMut(usize, &[f32]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut chains = self.chains.take().unwrap_or_else(|| self.start());
         self.phase = match std::mem::replace(&mut self.phase, Phase::Done) {
             Phase::BurnIn => self.burn_in(&mut chains),
@@ -214,7 +229,7 @@ impl Shard {
         chains: &mut Chains,
         meter: &mut Meter,
         mut sampling: Sampling,
-        store: impl Fn(usize, &[f32]) -> Result<(), E>,
+        store: impl FnMut(usize, &[f32]) -> Result<(), E>,
     ) -> Result<Phase, E> {
         chains.sweep();
         sampling.sweeps += 1;
@@ -261,7 +276,7 @@ impl Shard {
         batch: &Batch,
         numbers: [Option<usize>; LANES],
         kept: &mut [Vec<f32>],
-        store: impl Fn(usize, &[f32]) -> Result<(), E>,
+        mut store: impl FnMut(usize, &[f32]) -> Result<(), E>,
     ) -> Result<(), E> {
         let sites = self.request.size.pow(2);
         for (lane, angles) in batch.to_angles().chunks(sites).enumerate() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Batch, Site, Spin};
 use super::measure::Measurement;
 use crate::simd::{self, LANES, Lanes};
-use crate::stats::{BLOCKS, Estimate, block_of, jackknife};
+use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of};
 
 const ENERGY: usize = 1;
 const ENERGY_SQUARED: usize = 2;
@@ -18,6 +18,10 @@ const CURRENT_SQUARED: usize = 5;
 const STRUCTURE_FACTOR: usize = 6;
 const VORTEX_DENSITY: usize = 7;
 const VORTICITY: usize = 8;
+const MAGNETIZATION_FOURTH: usize = 9;
+const TORQUE_SQUARED: usize = 10;
+/// The total weight, and the sums above.
+const TERMS: usize = 11;
 
 /// Batches that are summed in single precision before the sums move to double.
 const SINGLE_PRECISION_RUN: usize = 64;
@@ -27,7 +31,7 @@ const SINGLE_PRECISION_RUN: usize = 64;
 pub struct Tally {
     size: usize,
     samples: usize,
-    blocks: Vec<[f64; 9]>,
+    blocks: Vec<[f64; TERMS]>,
     squared_weights: f64,
     /// For kappa: the sum of each site's spin, taken from its sample's mean direction.
     aligned: Vec<[f64; 2]>,
@@ -38,8 +42,11 @@ pub struct Tally {
 /// The observables at one temperature.
 pub struct Observables {
     /// Each by its column name.
-    pub estimates: [(&'static str, Estimate); 8],
+    pub estimates: [(&'static str, Estimate); 10],
+    pub measured_temperature: Estimate,
     pub kappa: f64,
+    /// Why some of them are NaN.
+    pub doubt: Option<Doubt>,
 }
 
 impl Tally {
@@ -48,7 +55,7 @@ impl Tally {
         Self {
             size,
             samples,
-            blocks: vec![[0.0; 9]; BLOCKS],
+            blocks: vec![[0.0; TERMS]; BLOCKS],
             squared_weights: 0.0,
             aligned: Vec::new(),
             recent_aligned: Vec::new(),
@@ -76,6 +83,8 @@ impl Tally {
                 one.structure_factor,
                 one.vortex_density,
                 one.vorticity,
+                one.magnetization.powi(4),
+                one.torque_squared,
             ];
             for (sum, term) in self.blocks[block_of(index, self.samples)].iter_mut().zip(terms) {
                 *sum += weight * term;
@@ -123,34 +132,96 @@ impl Tally {
         self.add_aligned(other.aligned.into_iter());
     }
 
-    pub fn observables(mut self, temperature: f64) -> Observables {
+    /// `worth` is that of the samples that were added.
+    pub fn observables(mut self, temperature: f64, worth: &Worth) -> Observables {
         self.settle();
-        let sites = (self.size * self.size) as f64;
-        let mean = |term: usize| jackknife(&self.blocks, |means| means[term]);
-        let specific_heat = jackknife(&self.blocks, |means| {
-            sites * (means[ENERGY_SQUARED] - means[ENERGY].powi(2)) / temperature.powi(2)
-        });
-        let chi = jackknife(&self.blocks, |means| sites * means[MAGNETIZATION_SQUARED]);
-        let helicity = jackknife(&self.blocks, |means| -means[ENERGY] / 2.0 - means[CURRENT_SQUARED] / temperature);
-        let correlation_length = jackknife(&self.blocks, |means| {
-            // Noise takes the ratio below one where the length is far under the lattice spacing.
-            let excess = (sites * means[MAGNETIZATION_SQUARED] / means[STRUCTURE_FACTOR] - 1.0).max(0.0);
-            excess.sqrt() / (2.0 * (PI / self.size as f64).sin())
-        });
-        let pairs = self.blocks.iter().map(|block| block[0]).sum::<f64>().powi(2) - self.squared_weights;
-        let between_samples = |&[x, y]: &[f64; 2]| ((x * x + y * y - self.squared_weights) / pairs).abs();
+        let sites = self.sites();
+        let mean = |term: usize| worth.jackknife(&self.blocks, |means| means[term]);
+        // A count that has not been seen to vary may still do so by one event: a vortex pair, which marks two sites.
+        let mean_count = |term: usize| {
+            let count = mean(term);
+            Estimate { error: count.error.hypot(2.0 / (sites * worth.effective)), ..count }
+        };
+        let chi = worth.jackknife(&self.blocks, |means| sites * means[MAGNETIZATION_SQUARED]);
+        let measured_temperature = self.measured_temperature(worth);
         Observables {
             estimates: [
                 ("energy", mean(ENERGY)),
                 ("magnetization", mean(MAGNETIZATION)),
-                ("specific_heat", specific_heat),
+                ("specific_heat", self.specific_heat(temperature, worth)),
                 ("chi", chi),
-                ("helicity", helicity),
-                ("vortex_density", mean(VORTEX_DENSITY)),
-                ("vorticity", mean(VORTICITY)),
-                ("correlation_length", correlation_length),
+                ("helicity", self.helicity(temperature, worth)),
+                ("vortex_density", mean_count(VORTEX_DENSITY)),
+                ("vorticity", mean_count(VORTICITY)),
+                ("correlation_length", self.correlation_length(worth)),
+                ("binder", self.binder(worth)),
+                ("measured_temperature", measured_temperature),
             ],
-            kappa: if pairs > 0.0 { self.aligned.iter().map(between_samples).sum::<f64>() / sites } else { f64::NAN },
+            measured_temperature,
+            doubt: worth.doubt,
+            kappa: if worth.doubt == Some(Doubt::RuledByFew) { f64::NAN } else { self.kappa() },
         }
     }
+
+    fn sites(&self) -> f64 {
+        (self.size * self.size) as f64
+    }
+
+    fn specific_heat(&self, temperature: f64, worth: &Worth) -> Estimate {
+        let variance = |means: &[f64; TERMS]| means[ENERGY_SQUARED] - means[ENERGY].powi(2);
+        let heat = worth.jackknife(&self.blocks, |means| self.sites() * variance(means) / temperature.powi(2));
+        if self.samples == 1 { Estimate::UNKNOWN } else { like_a_variance(heat, 1.0, worth) }
+    }
+
+    fn helicity(&self, temperature: f64, worth: &Worth) -> Estimate {
+        let helicity =
+            worth.jackknife(&self.blocks, |means| -means[ENERGY] / 2.0 - means[CURRENT_SQUARED] / temperature);
+        // Its second term is the variance of the current, which needs more room than the jackknife gives it.
+        let current = worth.jackknife(&self.blocks, |means| means[CURRENT_SQUARED] / temperature);
+        Estimate { error: helicity.error + like_a_variance(current, 2.0, worth).error - current.error, ..helicity }
+    }
+
+    fn binder(&self, worth: &Worth) -> Estimate {
+        let excess = |means: &[f64; TERMS]| means[MAGNETIZATION_FOURTH] / means[MAGNETIZATION_SQUARED].powi(2) - 1.0;
+        let relative_variance = like_a_variance(worth.jackknife(&self.blocks, excess), 1.0, worth);
+        let binder = Estimate { value: (2.0 - relative_variance.value) / 3.0, error: relative_variance.error / 3.0 };
+        if self.samples == 1 { Estimate::UNKNOWN } else { binder }
+    }
+
+    fn correlation_length(&self, worth: &Worth) -> Estimate {
+        let excess = worth.jackknife(&self.blocks, |means| {
+            self.sites() * means[MAGNETIZATION_SQUARED] / means[STRUCTURE_FACTOR] - 1.0
+        });
+        // Noise takes the excess below zero where the length is far under the lattice spacing. The root is steep
+        // there, so the error is the longer of its two sides.
+        let length = |excess: f64| excess.clamp(0.0, f64::INFINITY).sqrt() / (2.0 * (PI / self.size as f64).sin());
+        let (value, upper) = (length(excess.value), length(excess.value.clamp(0.0, f64::INFINITY) + excess.error));
+        Estimate { value, error: (upper - value).max(value - length(excess.value - excess.error)) }
+    }
+
+    /// In equilibrium, T = ⟨Σ (∂E/∂θ)²⟩ / ⟨Σ ∂²E/∂θ²⟩, and the second sum is -2E.
+    fn measured_temperature(&self, worth: &Worth) -> Estimate {
+        let energy = worth.jackknife(&self.blocks, |means| means[ENERGY]);
+        // A ratio has no error worth the name while its denominator may be zero.
+        if energy.value.abs() < 5.0 * energy.error {
+            return Estimate::UNKNOWN;
+        }
+        worth.jackknife(&self.blocks, |means| means[TORQUE_SQUARED] / (-2.0 * means[ENERGY]))
+    }
+
+    fn kappa(&self) -> f64 {
+        let pairs = self.blocks.iter().map(|block| block[0]).sum::<f64>().powi(2) - self.squared_weights;
+        let between_samples = |&[x, y]: &[f64; 2]| ((x * x + y * y - self.squared_weights) / pairs).abs();
+        if pairs > 0.0 { self.aligned.iter().map(between_samples).sum::<f64>() / self.sites() } else { f64::NAN }
+    }
+}
+
+/// A variance that comes out too low also gets too small an error. So the error is at least that of Gaussian values,
+/// and reaches as far as the upper side of an interval that is even in the logarithm.
+fn like_a_variance(variance: Estimate, values_per_sample: f64, worth: &Worth) -> Estimate {
+    if variance.error.is_nan() || variance.value <= 0.0 {
+        return variance;
+    }
+    let relative = (variance.error / variance.value).max((2.0 / (values_per_sample * worth.effective)).sqrt());
+    Estimate { error: variance.value * (2.0 * relative).exp_m1() / 2.0, ..variance }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 
-use crate::project::{Finished, Project, files_in, signal, skip, wait_until};
+use crate::project::{Finished, Project, copy_tree, files_in, signal, skip, wait_until};
 
 const LONG: &str = "
 stages:
@@ -85,6 +85,59 @@ fn an_interrupted_job_resumes_from_its_checkpoint_with_the_same_bytes() {
         assert!(project.xyexp(&format!("logs e.yaml {stage} {longer}")).out.contains("resuming from a checkpoint"));
         assert_eq!(project.bytes(&format!("{stage} {longer}")), undisturbed.bytes(&format!("{stage} {longer}")));
     }
+}
+
+#[test]
+fn damage_to_any_file_of_a_stopped_job_ends_in_the_bytes_of_an_undisturbed_run() {
+    const RESUMABLE: &str = "
+stages:
+  data: {kind: mcmc, size: 24, temperatures: [0.8, 1.1], samples: 6000}
+  few: {kind: mcmc, size: 4, temperatures: 1, samples: 100}
+  model: {kind: train, inputs: {data: few}, steps: 150}";
+    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 4] = [
+        |_| None,
+        |bytes| Some(bytes[..bytes.len() / 100].to_vec()),
+        |bytes| {
+            Some(bytes.iter().enumerate().map(|(place, &byte)| if place % 499 == 30 { !byte } else { byte }).collect())
+        },
+        |bytes| Some([&bytes[..], b"more"].concat()),
+    ];
+    let undisturbed = Project::new(RESUMABLE);
+    undisturbed.run("");
+    let has_samples = |project: &Project| {
+        let mut angles = files_in(&project.path("cache/work")).into_iter().filter(|file| file.ends_with("angles.npy"));
+        angles
+            .any(|file| std::fs::read(file).is_ok_and(|bytes| bytes.iter().skip(1000).take(100).any(|&byte| byte != 0)))
+    };
+    for (stage, is_under_way) in [("data", &has_samples as &dyn Fn(&Project) -> bool), ("model", &has_checkpoint)] {
+        let stopped = Project::new(RESUMABLE).with("XYEXP_CHECKPOINT_SECONDS", "0");
+        stopped.run("few");
+        let run = stopped.start(&format!("run e.yaml {stage} --jobs 1"));
+        wait_until("the job has something to go on from", || is_under_way(&stopped));
+        signal(&run, Signal::TERM);
+        Finished::of(run).exits(130);
+        let files = files_in(&stopped.path("cache/work"));
+        assert!(has_checkpoint(&stopped) && files.len() > 1, "{files:?}");
+        for (file, damage) in itertools::iproduct!(&files, damages) {
+            let project = Project::new(RESUMABLE);
+            copy_tree(stopped.folder.path(), project.folder.path());
+            let copy = project.folder.path().join(file.strip_prefix(stopped.folder.path()).unwrap());
+            match damage(std::fs::read(&copy).unwrap()) {
+                Some(bytes) => std::fs::write(&copy, bytes).unwrap(),
+                None => std::fs::remove_file(&copy).unwrap(),
+            }
+            assert_eq!(project.run(stage), [stage]);
+            assert_eq!(project.bytes(stage), undisturbed.bytes(stage), "{}", file.display());
+        }
+    }
+}
+
+#[test]
+fn a_checkpoint_interval_of_zero_still_ends() {
+    let project = long_project().with("XYEXP_CHECKPOINT_SECONDS", "0");
+    let mut run = project.start("run e.yaml model --set model.steps=20");
+    wait_until("the run ends", || run.try_wait().unwrap().is_some());
+    Finished::of(run).exits(0);
 }
 
 #[test]

@@ -36,11 +36,8 @@ fn every_algorithm_and_path_agrees_with_the_reference_program() {
         for (row, &(size, temperature)) in points.iter().enumerate() {
             let measured = project.table(&format!("s{row}"), "observables.csv");
             for column in ["energy", "magnetization", "specific_heat", "helicity", "vortex_density", "chi"] {
-                let (value, error) = estimates(&measured, column)[0];
-                // With a handful of vortex pairs in all, a count of zero has the error of one pair.
-                let error = if column == "vortex_density" { error.max(2.0 / (12000.0 * size * size)) } else { error };
                 let what = format!("{variant}: {column} at L = {size}, T = {temperature}");
-                assert_within_4_sigma(&what, (value, error), reference(column, size, temperature));
+                assert_within_4_sigma(&what, estimates(&measured, column)[0], reference(column, size, temperature));
             }
             let diagnostics = project.table(&format!("s{row}"), "diagnostics.csv");
             for column in ["autocorrelation_energy", "autocorrelation_magnetization"] {
@@ -196,9 +193,11 @@ fn observables_follow_their_definitions() {
     let between = |(site, a, b): (usize, usize, usize)| {
         (from_mean_direction(&samples[a], site) - from_mean_direction(&samples[b], site)).cos()
     };
+    let m_squared = |one: &Plain| one.mean_spin().0.powi(2) + one.mean_spin().1.powi(2);
     let ring = [(0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)];
     let expected = [
         ("energy", mean(&Plain::energy)),
+        ("binder", 1.0 - mean(&|one| m_squared(one).powi(2)) / (3.0 * mean(&m_squared).powi(2))),
         ("vortex_density", mean(&|one| one.windings(&[(0, 0), (0, 1), (1, 1), (1, 0)], |winding| winding != 0))),
         ("vorticity", mean(&|one| one.windings(&ring, |winding| winding == 1))),
         (

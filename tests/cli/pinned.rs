@@ -81,13 +81,16 @@ impl Content {
                 let numbers = angles.into_iter().flat_map(|angle| [angle.cos().into(), angle.sin().into()]).collect();
                 Self { words: format!("{shape:?}"), numbers }
             }
+            "npy" if path.ends_with("training-marks.npy") => {
+                Self { words: format!("{:?}", read_npy::<u64>(path)), numbers: Vec::new() }
+            }
             "npy" => {
                 let (shape, numbers) = read_npy(path);
                 Self { words: format!("{shape:?}"), numbers }
             }
             "safetensors" => Self::of_weights(&fs::read(path).unwrap()),
             "html" => Self::of_text(&without_timings(&fs::read_to_string(path).unwrap())),
-            "csv" | "json" | "svg" => Self::of_text(&fs::read_to_string(path).unwrap()),
+            "csv" | "json" | "svg" | "txt" => Self::of_text(&fs::read_to_string(path).unwrap()),
             _ => panic!("{} is of a format that the pins cannot read yet", path.display()),
         }
     }

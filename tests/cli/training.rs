@@ -67,6 +67,33 @@ stages:
 }
 
 #[test]
+fn the_baselines_learn_and_sample_at_any_temperature() {
+    let project = Project::new(
+        "
+sweep: {model: [c-gan, c-hg-vae], steps: [1, 1500]}
+stages:
+  data: {kind: mcmc, size: 4, temperatures: {from: 0.2, to: 2, count: 10}}
+  truth: {kind: mcmc, size: 4, temperatures: [0.4, 1, 1.8], samples: 500}
+  model: {kind: train, inputs: {data: data}, model: $model, steps: $steps}
+  generated: {kind: sample, inputs: {model: model}, temperatures: [0.4, 1, 1.8]}
+  scores: {kind: metrics, inputs: {samples: generated, reference: truth}}
+  extremes: {kind: sample, inputs: {model: model}, temperatures: [0.01, 100]}
+  wide_data: {kind: mcmc, size: 8, temperatures: [0.01, 1, 100], samples: 100}
+  wide_model: {kind: train, inputs: {data: wide_data}, model: $model, steps: 200}
+  wide_samples: {kind: sample, inputs: {model: wide_model}, temperatures: [0.01, 100]}
+",
+    );
+    project.run("");
+    for pair in project.comparison("").chunks(2) {
+        for column in ["distance_magnetization", "distance_energy"] {
+            let [untrained, trained] = [0, 1].map(|place| pair[place][column].as_f64().unwrap());
+            println!("{} {column}: {untrained} {trained}", pair[0]["axes"]);
+            assert!(trained < untrained / 2.0, "{column} went from {untrained} to {trained}: {}", pair[1]["axes"]);
+        }
+    }
+}
+
+#[test]
 fn nothing_from_the_excluded_interval_reaches_the_model() {
     let project = Project::new(&format!(
         "{DATA}  model: {{kind: train, inputs: {{data: data}}, exclude: [0.4, 1.6], steps: 30}}"
@@ -94,7 +121,12 @@ fn a_model_trained_further_carries_its_parents_temperatures() {
         .xyexp("run e.yaml --set child.exclude=[0.75,1.25]")
         .exits(2)
         .says(&["trained at T = 1", "would not be limited"]);
-    project.xyexp("run e.yaml --set child.width=8").exits(2).says(&["other networks"]);
+    project.xyexp("run e.yaml --set child.width=8").exits(2).says(&["other networks", "`width` is 16, not 8"]);
+    for switch in ["periodic", "align"] {
+        let named = format!("`{switch}` is true, not false");
+        project.xyexp(&format!("run e.yaml --set child.{switch}=false")).exits(2).says(&[&named]);
+    }
+    project.run("--set child.gamma=1 --set child.lambda=0");
 }
 
 #[test]

@@ -1,0 +1,34 @@
+//! Imported data are held to the temperatures that they claim, before anything learns from them or is scored by them.
+
+use anyhow::{Result, ensure};
+
+use super::survey::Survey;
+use crate::formats::{Manifest, Source};
+
+/// The measured temperature must be off by both of these: a share of the stated one, and a number of errors.
+const MOST_RELATIVE: f64 = 0.25;
+const MOST_SIGMAS: f64 = 5.0;
+
+/// Whether these configurations claim an equilibrium that nothing has checked yet.
+pub fn is_claimed(manifest: Option<&Manifest>) -> bool {
+    manifest.is_some_and(|manifest| manifest.source == Source::Import { equilibrium: true })
+}
+
+/// Refuses samples that are clearly not at their temperature. Where that cannot be measured, they pass.
+pub fn verify(survey: &Survey, role: &str) -> Result<()> {
+    let (stated, measured) = (survey.temperature, survey.observables.measured_temperature);
+    let offset = (measured.value - stated).abs();
+    let is_off = offset > MOST_RELATIVE * stated && offset > MOST_SIGMAS * measured.error;
+    let likely = match measured.value < 0.0 {
+        true => "their energy is positive, so their generator probably has the sign of the coupling wrong",
+        false => "check the import's `temperatures`, their order and its `unit`",
+    };
+    ensure!(
+        !is_off,
+        "the imported {role} are not in equilibrium at T = {stated}: their measured temperature is {:.4} ± {:.4}; \
+         {likely}. To use them all the same, give the import `equilibrium: false`",
+        measured.value,
+        measured.error
+    );
+    Ok(())
+}
