@@ -3,12 +3,9 @@
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
-use crate::stage::{Axes, Summary};
-use crate::stats::Estimate;
+use crate::stage::{Axes, SEED, Summary};
+use crate::stats::{Estimate, Repeats};
 use crate::text;
-
-/// The axis whose jobs are repeats of one another.
-pub const SEED: &str = "seed";
 
 /// One stage at one combination of axes, over all its seeds.
 pub struct Entry {
@@ -16,7 +13,10 @@ pub struct Entry {
     pub axes: Axes,
     /// The number of seeds.
     pub n: usize,
+    /// The mean of each column over seeds.
     pub values: IndexMap<String, Estimate>,
+    /// The values behind those means.
+    pub repeats: IndexMap<String, Repeats>,
 }
 
 #[derive(Default)]
@@ -31,19 +31,28 @@ pub fn without_seed(axes: &Axes) -> Axes {
 impl Comparison {
     /// From each job's stage, labels and summary. A job without a summary has no row.
     pub fn new<'a>(jobs: impl IntoIterator<Item = (&'a str, &'a Axes, &'a Summary)>) -> Self {
-        let mut groups = IndexMap::<_, Vec<&Summary>>::new();
-        for (stage, axes, summary) in jobs.into_iter().filter(|(.., summary)| !summary.is_empty()) {
-            groups.entry((stage, without_seed(axes).into_iter().collect_vec())).or_default().push(summary);
+        let mut entries = IndexMap::<_, Entry>::new();
+        for (stage, all_axes, summary) in jobs.into_iter().filter(|(.., summary)| !summary.is_empty()) {
+            let axes = without_seed(all_axes);
+            let entry = entries.entry((stage, axes.clone().into_iter().collect_vec())).or_insert_with(|| Entry {
+                stage: stage.to_owned(),
+                axes,
+                n: 0,
+                values: IndexMap::new(),
+                repeats: IndexMap::new(),
+            });
+            entry.n += 1;
+            let seed = all_axes.get(SEED).cloned().unwrap_or_default();
+            for (column, &value) in summary {
+                entry.repeats.entry(column.clone()).or_default().insert(seed.clone(), value);
+            }
         }
-        let entry = |((stage, axes), summaries): ((&str, Vec<_>), Vec<&Summary>)| {
-            let mean = |name: &String| {
-                Estimate::mean_of(&summaries.iter().filter_map(|summary| summary.get(name).copied()).collect_vec())
-            };
-            let names = summaries.iter().flat_map(|summary| summary.keys()).unique();
-            let values = names.map(|name| (name.clone(), mean(name))).collect();
-            Entry { stage: stage.to_owned(), axes: axes.into_iter().collect(), n: summaries.len(), values }
-        };
-        Self { entries: groups.into_iter().map(entry).collect() }
+        for entry in entries.values_mut() {
+            for (column, repeats) in &entry.repeats {
+                entry.values.insert(column.clone(), Estimate::mean_of(&repeats.values().copied().collect_vec()));
+            }
+        }
+        Self { entries: entries.into_values().collect() }
     }
 
     /// Sorts by an axis or `stage`, rising, or by a column, highest first. A leading `-` reverses that.

@@ -24,7 +24,7 @@ pub const TOPICS: [Topic; 8] = [
     Topic {
         file: "metrics.csv",
         title: "Models against Monte Carlo",
-        caption: "Means against T. Bands are one standard deviation over samples; for the overlaps, one standard error. The ceiling is what a perfect sampler would score.",
+        caption: "Means against T. Bands are one standard deviation over samples; for the scores, one standard error. The ceiling is what a perfect sampler would score.",
         charts: against_reference,
     },
     Topic {
@@ -134,7 +134,7 @@ fn against_reference(drawn: &Drawn) -> Result<Charts> {
         curves.extend(drawn.curves(T, column, Reach::Spread, Mark::Band));
         drawn.against_temperature(column, label, curves)
     };
-    let overlap = |(column, label): (&str, &str)| {
+    let score = |(column, label): (&str, &str)| {
         let mut curves = drawn.references("ceiling", T, &format!("ceiling_{column}"), Reach::Error, Mark::Dashed);
         curves.extend(drawn.curves(T, column, Reach::Error, Mark::Band));
         drawn.against_temperature(column, label, curves)
@@ -145,11 +145,13 @@ fn against_reference(drawn: &Drawn) -> Result<Charts> {
         ("vorticity", "vorticity"),
         ("kappa", "correlation between samples κ"),
     ];
-    Ok(means
-        .map(compare)
-        .into_iter()
-        .chain([("overlap_magnetization", "%OL of m"), ("overlap_energy", "%OL of e")].map(overlap))
-        .collect())
+    let scores = [
+        ("overlap_magnetization", "%OL of m"),
+        ("overlap_energy", "%OL of e"),
+        ("distance_magnetization", "distance of m, in σ"),
+        ("distance_energy", "distance of e, in σ"),
+    ];
+    Ok(means.map(compare).into_iter().chain(scores.map(score)).collect())
 }
 
 fn histograms(drawn: &Drawn) -> Result<Charts> {
@@ -209,6 +211,8 @@ fn observables(drawn: &Drawn) -> Result<Charts> {
         ("helicity", "helicity modulus"),
         ("vortex_density", "vortex density"),
         ("vorticity", "vorticity"),
+        ("binder", "Binder cumulant"),
+        ("measured_temperature", "measured temperature"),
     ];
     Ok(drawn.plain(&columns, Mark::Bars))
 }

@@ -17,6 +17,9 @@ use crate::text;
 /// With more cells along a side, their numbers no longer fit.
 const MOST_LABELLED: usize = 7;
 
+/// Enough for the overlaps and the distances of `metrics`.
+const MOST_MAPS: usize = 4;
+
 fn labels<'a>(entries: &[&'a Entry], axis: &str) -> Vec<&'a str> {
     entries
         .iter()
@@ -52,7 +55,8 @@ pub fn heat_maps(comparison: &Comparison) -> Result<Vec<Figure>> {
                     .into_option();
                 Ok((column.clone(), draw(&slice, [across, up], column, range.unwrap_or_default(), &title)?))
             };
-            let panels = slice[0].values.keys().take(2).map(panel).collect::<Result<_>>()?;
+            let scores = slice[0].values.keys().filter(|column| !column.starts_with("ceiling_"));
+            let panels = scores.take(MOST_MAPS).map(panel).collect::<Result<_>>()?;
             figures.push(Figure { title, panels });
         }
     }

@@ -1,4 +1,4 @@
-//! Published values and claims from the experiment file, set beside what was measured.
+//! Published values from the experiment file, set beside what was measured.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::comparison::{Comparison, Entry, Grid, show};
-use crate::stats::Estimate;
+use super::comparison::{Entry, Grid};
 use crate::text;
 
 /// Labels by axis.
-type Selection = BTreeMap<String, Value>;
+pub type Selection = BTreeMap<String, Value>;
 
-fn selects(stage: &Value, axes: &Selection, entry: &Entry) -> bool {
+pub fn selects(stage: &Value, axes: &Selection, entry: &Entry) -> bool {
     text::label(stage) == entry.stage
         && axes.iter().all(|(axis, label)| entry.axes.get(axis) == Some(&text::label(label)))
 }
@@ -37,27 +36,6 @@ pub struct Published {
     values: BTreeMap<String, f64>,
 }
 
-/// A statement that one row scores higher than another.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Claim {
-    /// The statement in words.
-    says: Value,
-    /// The stage of both rows.
-    stage: Value,
-    /// The labels of the row that should be higher.
-    higher: Selection,
-    /// The labels of the row that should be lower.
-    lower: Selection,
-    /// The columns in which it should be.
-    #[serde(default = "overlaps")]
-    columns: Vec<String>,
-}
-
-fn overlaps() -> Vec<String> {
-    vec!["overlap_magnetization".to_owned(), "overlap_energy".to_owned()]
-}
-
 /// A table of the page.
 #[derive(Serialize)]
 pub struct Sheet {
@@ -69,7 +47,7 @@ pub struct Sheet {
 }
 
 /// As many columns of numbers as fit on a page, which is also one zone of `metrics`.
-const SHEET_COLUMNS: usize = 8;
+const SHEET_COLUMNS: usize = 12;
 
 /// A block of the comparison, each published row under the measured one. `size_of` gives an entry's lattice size.
 pub fn with_published(
@@ -98,38 +76,4 @@ pub fn with_published(
         Sheet { header: part(&header), rows, naming }
     };
     (naming..header.len()).step_by(SHEET_COLUMNS).map(sheet).collect()
-}
-
-/// A verdict on each claim and column. A difference counts when it passes twice its standard error over seeds.
-pub fn verdicts(claims: &[Claim], comparison: &Comparison) -> Option<Sheet> {
-    let mut rows = Vec::new();
-    for claim in claims {
-        let only =
-            |axes| comparison.entries.iter().filter(|entry| selects(&claim.stage, axes, entry)).exactly_one().ok();
-        for column in &claim.columns {
-            let pair = only(&claim.higher)
-                .zip(only(&claim.lower))
-                .and_then(|(higher, lower)| higher.values.get(column).zip(lower.values.get(column)));
-            let gap = pair.map(|(higher, lower)| {
-                (
-                    Estimate { value: higher.value - lower.value, error: higher.error.hypot(lower.error) },
-                    higher.value.abs(),
-                )
-            });
-            let (class, verdict) = match gap {
-                None => ("", "not tested: it needs exactly one row on each side"),
-                Some((gap, _)) if gap.error.is_nan() => ("", "needs more than one seed"),
-                Some((gap, _)) if gap.value > 2.0 * gap.error => ("holds", "holds"),
-                Some((gap, _)) if gap.value < -2.0 * gap.error => ("fails", "the opposite holds"),
-                Some(_) => ("", "no clear difference"),
-            };
-            let gap = gap.map(|(gap, scale)| show(&gap, scale)).unwrap_or_default();
-            rows.push((class, vec![text::label(&claim.says), column.clone(), verdict.to_owned(), gap]));
-        }
-    }
-    (!rows.is_empty()).then(|| Sheet {
-        header: ["claim", "column", "verdict", "difference"].map(str::to_owned).to_vec(),
-        rows,
-        naming: 3,
-    })
 }

@@ -2,18 +2,21 @@
 
 mod cases;
 mod chart;
+mod claims;
 mod comparison;
 mod cost;
 mod curves;
 mod heat_map;
 mod literature;
+pub mod notes;
 mod overview;
 mod page;
 mod spins;
 mod tabulate;
 
+pub use claims::Claim;
 pub use comparison::Comparison;
-pub use literature::{Claim, Published};
+pub use literature::Published;
 pub use page::write;
 pub use tabulate::{Format, spreadsheet_text};
 

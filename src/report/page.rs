@@ -11,13 +11,14 @@ use serde_json::{Value, json};
 
 use super::Figure;
 use super::cases::{Group, MOST_FIGURES, cases_with};
+use super::claims::{self, Claim};
 use super::comparison::{Comparison, Entry, without_seed};
 use super::curves::{self, Charts, Drawn, TOPICS};
-use super::literature::{self, Claim, Published, Sheet};
+use super::literature::{self, Published, Sheet};
 use super::overview::Overview;
 use super::{cost, heat_map, spins};
 use crate::formats::{ANGLES, Table};
-use crate::stage::Artifact;
+use crate::stage::{Artifact, NOTES, job_name};
 
 #[derive(Default, Serialize)]
 struct Section {
@@ -89,14 +90,14 @@ pub fn write(
         comparison.blocks().iter().flat_map(|block| literature::with_published(block, published, size_of)).collect();
     let mut sections = vec![
         Section {
-            sheets: literature::verdicts(claims, &comparison).into_iter().collect(),
-            ..Section::new(
-                "claims",
-                "Claims",
-                "A difference counts when it passes twice its standard error over seeds.",
-            )
+            sheets: claims::verdicts(claims, &comparison).into_iter().collect(),
+            ..Section::new("claims", "Claims", claims::CAPTION)
         },
         Section { sheets, ..Section::new("comparison", "Comparison", caption) },
+        Section {
+            notes: unknowns(inputs)?,
+            ..Section::new("unknown", "What could not be measured", "Why some numbers are NaN or missing.")
+        },
         Section {
             figures: heat_map::heat_maps(&comparison)?,
             ..Section::new("heatmap", "Over two axes", "All maps of one column share their colour scale.")
@@ -145,6 +146,17 @@ pub fn write(
         minijinja::value::Serde(context),
     )?;
     Ok(fs::write(folder.join("report.html"), page)?)
+}
+
+/// The notes of all jobs. One that several jobs share stands once.
+fn unknowns(inputs: &[Artifact]) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for input in inputs {
+        if let Some(path) = input.files.get(NOTES) {
+            notes.push((job_name(&input.stage, &input.axes), path.clone()));
+        }
+    }
+    super::notes::digest(notes)
 }
 
 fn preview(path: &Path) -> Option<Sheet> {

@@ -85,3 +85,39 @@ fn the_report_draws_all_that_its_inputs_hold_and_keeps_labels_text() {
         );
     }
 }
+
+#[test]
+fn plotted_points_are_the_tables_numbers() {
+    let project = Project::new(
+        "stages: {s: {kind: mcmc, size: 4, temperatures: [0.3, 0.8, 1.1, 2]}, report: {kind: report, inputs: {results: [s]}}}",
+    );
+    project.run("");
+    let table = project.table("s", "observables.csv");
+    for column in ["energy", "magnetization", "specific_heat", "helicity", "binder"] {
+        let text = project.read(&format!("results/e/observables-s-{column}.svg"));
+        let svg = roxmltree::Document::parse(&text).unwrap();
+        let number = |node: &roxmltree::Node, name: &str| node.attribute(name).unwrap().parse::<f64>().unwrap();
+        // Each axis is read as a person would: from the places of its first and last labels.
+        let read_off = |anchor: &str, coordinate: &str, dot_coordinate: &str| {
+            let labels = svg.descendants().filter(|node| node.attribute("text-anchor") == Some(anchor));
+            let label = |node: roxmltree::Node| {
+                Some((number(&node, coordinate), node.text()?.trim().replace('−', "-").parse().ok()?))
+            };
+            let ticks: Vec<(f64, f64)> = labels.filter_map(label).collect();
+            let (first, last) = (ticks[0], ticks[ticks.len() - 1]);
+            let per_pixel = (last.1 - first.1) / (last.0 - first.0);
+            let dots = svg.descendants().filter(|node| node.has_tag_name("circle"));
+            (
+                dots.map(|dot| first.1 + (number(&dot, dot_coordinate) - first.0) * per_pixel).collect::<Vec<_>>(),
+                per_pixel,
+            )
+        };
+        for (name, (plotted, per_pixel)) in
+            [("temperature", read_off("middle", "x", "cx")), (column, read_off("end", "y", "cy"))]
+        {
+            let stated = table.numbers(name).unwrap();
+            let agree = plotted.iter().zip(&stated).all(|(a, b)| (a - b).abs() < 3.0 * per_pixel.abs());
+            assert!(plotted.len() == 4 && agree, "{name}: {plotted:?} against {stated:?}");
+        }
+    }
+}
