@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -24,8 +24,31 @@ use crate::stage::{Device, Interrupted, Kind, Order};
 pub const COMMAND: &str = "worker";
 
 /// How long a worker has to checkpoint after it is asked to stop.
-const GRACE: Duration = Duration::from_secs(15);
+pub const GRACE: Duration = Duration::from_secs(15);
 const TICK: Duration = Duration::from_millis(100);
+
+/// The number of plugins that this process is waiting for.
+static PLUGINS: AtomicUsize = AtomicUsize::new(0);
+
+pub fn plugins_are_running() -> bool {
+    PLUGINS.load(Ordering::Relaxed) > 0
+}
+
+/// Counts a plugin as running for as long as it is held.
+pub(super) struct RunningPlugin;
+
+impl RunningPlugin {
+    pub fn count() -> Self {
+        PLUGINS.fetch_add(1, Ordering::Relaxed);
+        Self
+    }
+}
+
+impl Drop for RunningPlugin {
+    fn drop(&mut self) {
+        PLUGINS.fetch_sub(1, Ordering::Relaxed);
+    }
+}
 
 /// A line on the worker's standard output.
 #[derive(Serialize, Deserialize)]
@@ -49,6 +72,7 @@ pub(super) fn own_program() -> std::io::Result<PathBuf> {
 
 /// Runs the order in a worker, and waits for it.
 pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -> Result<()> {
+    let _plugin = (!["train", "sample", "transition"].contains(&order.kind.as_str())).then(RunningPlugin::count);
     let path = order.scratch.join("order.json");
     fs::write(&path, serde_json::to_vec(order)?)?;
     let mut log = File::options().append(true).open(&order.log)?;
