@@ -1,9 +1,15 @@
 //! Numbers and names as people type them, and as they are shown again.
 
 use std::cmp::Ordering;
+use std::io::Read;
 
 use itertools::Itertools;
 use serde_json::Value;
+
+/// The text of a file as UTF-8: without its byte-order mark, and converted if that says UTF-16.
+pub fn decoded(file: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(file)
+}
 
 /// The number that `text` spells, with `_` allowed between digits.
 pub fn number(text: &str) -> Option<f64> {
@@ -12,32 +18,34 @@ pub fn number(text: &str) -> Option<f64> {
     digits.parse().ok().filter(|number: &f64| number.is_finite() && !text.starts_with('_') && !text.ends_with('_'))
 }
 
-/// Gives every spelling of a number in `value` one form: `"4"`, `4.0` and `4e0` all become `4`.
+/// Gives every number in `value` one form: `4.0` and `4e0` become `4`. Text stays as it is.
 pub fn normalise_numbers(value: &mut Value) {
-    let spelled = match value {
-        Value::Array(items) => return items.iter_mut().for_each(normalise_numbers),
-        Value::Object(fields) => return fields.values_mut().for_each(normalise_numbers),
-        Value::String(text) => match text.parse::<u64>() {
-            Ok(whole) => return *value = whole.into(),
-            Err(_) => number(text),
-        },
-        Value::Number(number) if number.is_f64() => number.as_f64(),
-        _ => None,
-    };
-    if let Some(number) = spelled {
-        *value = if number.fract() == 0.0 && number.abs() < 9e15 { (number as i64).into() } else { number.into() };
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(normalise_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(normalise_numbers),
+        Value::Number(number) if number.is_f64() => *value = number.as_f64().map_or(Value::Null, normal_form),
+        _ => {}
     }
 }
 
-/// A value as it is shown in labels and messages.
+fn normal_form(number: f64) -> Value {
+    if number.fract() == 0.0 && number.abs() < 9e15 { (number as i64).into() } else { number.into() }
+}
+
+/// The number that `text` spells, in the form of [`normalise_numbers`]. A seed keeps all its 64 bits.
+pub fn number_value(text: &str) -> Option<Value> {
+    text.parse::<u64>().ok().map(Value::from).or_else(|| number(text).map(normal_form))
+}
+
+/// A value as it is shown in labels and messages. `"4"` and `4.0` are both `4`; text in a list or map stays as typed.
 pub fn label(value: &Value) -> String {
+    if let Value::String(text) = value {
+        return number_value(text).map_or_else(|| text.clone(), |number| number.to_string());
+    }
     let mut value = value.clone();
     normalise_numbers(&mut value);
     value.sort_all_objects();
-    match value {
-        Value::String(text) => text,
-        other => other.to_string(),
-    }
+    value.to_string()
 }
 
 /// Like [`label`], with a long list cut to its ends.

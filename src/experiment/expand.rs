@@ -1,5 +1,6 @@
 //! Spreads each stage over its axes, and has its kind check every job.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use itertools::Itertools;
 use petgraph::graph::{DiGraph, node_index};
 use serde_json::Value;
 
-use super::combinations::{self, Labels, Relation};
+use super::combinations::{self, Combination, Labels, Relation};
 use super::document::{Axis, Document};
 use super::references::Scope;
 use super::stages::{self, Connection, Declaration, Gather};
@@ -21,7 +22,13 @@ const MOST_JOBS: usize = 100_000;
 /// Bounds the memory of an experiment: the values in all jobs' parameters, and the links between jobs.
 const MOST_VALUES: usize = 10_000_000;
 
-type Expanded = (Vec<Stage>, DiGraph<(), String>, Vec<Job>);
+/// The parts of an [`super::Experiment`] that come from its stages.
+#[derive(Default)]
+pub struct Expanded {
+    pub stages: Vec<Stage>,
+    pub graph: DiGraph<(), String>,
+    pub jobs: Vec<Job>,
+}
 
 pub fn expand(document: &Document, project: &Path, kinds: &Registry) -> Result<Expanded, Fault> {
     let axes: IndexMap<String, Axis> =
@@ -122,29 +129,28 @@ impl<'a> Expansion<'a> {
         }
 
         let mut unused = BTreeSet::<&'static str>::new();
-        for combination in combinations {
-            let mut inputs = BTreeMap::<String, Feed>::new();
-            for (supply, &row) in supplies.iter().zip(&combination.rows) {
-                let feed = inputs
-                    .entry(supply.connection.port.name.clone())
-                    .or_insert(Feed { jobs: Vec::new(), gathered: false });
-                feed.jobs.extend(&supply.relation[row]);
-                feed.gathered |= supply.gathered;
-            }
-            let job = self.job(declaration, &combination.labels, inputs)?;
+        let mut looked_ahead = false;
+        for (place, combination) in combinations.iter().enumerate() {
+            let job = self.job(declaration, &combination.labels, feeds(&supplies, combination))?;
             unused.extend(
                 job.outlook.unused.iter().filter(|name| declaration.params.iter().any(|(given, _)| given == *name)),
             );
             self.values += size(&job.params) + job.parents().count();
-            if self.values > MOST_VALUES {
+            let rest = &combinations[place + 1..];
+            let mut is_too_large = self.values > MOST_VALUES;
+            if !is_too_large && !looked_ahead && self.values + size(&job.params) * rest.len() > MOST_VALUES {
+                looked_ahead = true;
+                is_too_large = self.will_pass_limit(declaration, &job, rest, &supplies)?;
+            }
+            if is_too_large {
                 let cause = format!("the jobs' parameters and inputs pass the limit of {MOST_VALUES} values");
                 return Err(Problem::new("", cause, "shorten the axes, or split the experiment"));
             }
-            self.built.2.push(job);
-            self.labels.push(combination.labels);
+            self.built.jobs.push(job);
+            self.labels.push(combination.labels.clone());
         }
 
-        let (stages, graph, _) = &mut self.built;
+        let Expanded { stages, graph, .. } = &mut self.built;
         let node = graph.add_node(());
         graph.extend_with_edges(
             sources.iter().map(|&(input, stage)| (node_index(stage), node, input.port.name.clone())),
@@ -160,6 +166,35 @@ impl<'a> Expansion<'a> {
         });
         self.stage_axes.push(axes);
         Ok(())
+    }
+
+    /// Whether the largest parameter of `job` alone takes the jobs of `rest` past the limit. This keeps no job, and
+    /// checks one for each value of that parameter, so a sweep that is far too large is refused before it fills memory.
+    fn will_pass_limit(
+        &self,
+        declaration: &'a Declaration,
+        job: &Job,
+        rest: &[Combination],
+        supplies: &[Supply],
+    ) -> Result<bool, Problem> {
+        let largest = declaration.params.iter().max_by_key(|(name, _)| size(&job.params[name]));
+        let Some(&(name, written)) = largest else { return Ok(false) };
+        let its_axes = self.scope.axes_in([written]);
+        let (mut sizes, mut values) = (HashMap::<Labels, usize>::new(), self.values);
+        for combination in rest {
+            let its_labels = combination.labels.iter().copied().filter(|(axis, _)| its_axes.contains(axis)).collect();
+            values += match sizes.entry(its_labels) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(unknown) => {
+                    let job = self.job(declaration, &combination.labels, feeds(supplies, combination))?;
+                    *unknown.insert(size(&job.params[name]))
+                }
+            };
+            if values > MOST_VALUES {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn gathered(
@@ -188,7 +223,7 @@ impl<'a> Expansion<'a> {
         gathered: &BTreeSet<usize>,
         keeps: impl Fn(&(usize, usize)) -> bool,
     ) -> Result<Supply<'c>, Problem> {
-        let (source, port) = (&self.built.0[stage], &connection.port);
+        let (source, port) = (&self.built.stages[stage], &connection.port);
         let gathers = !self.stage_axes[stage].is_disjoint(gathered);
         if gathers && !port.many {
             let cause = format!("input `{}` takes one job, so `{}` cannot be gathered into it", port.name, source.name);
@@ -196,7 +231,7 @@ impl<'a> Expansion<'a> {
         }
         let mut relation = Relation::new();
         for job in source.jobs.clone().filter(|&job| self.labels[job].iter().all(&keeps)) {
-            if port.sort != Sort::Any && !self.built.2[job].outlook.provides.contains(&port.sort) {
+            if port.sort != Sort::Any && !self.built.jobs[job].outlook.provides.contains(&port.sort) {
                 return Err(self.wrong_sort(connection, source, job));
             }
             let rest = self.labels[job].iter().copied().filter(|pair| !gathered.contains(&pair.0)).collect();
@@ -204,7 +239,7 @@ impl<'a> Expansion<'a> {
         }
         // The order of labels in the file must not reach a key.
         let by_name = self.stage_axes[stage].iter().map(|&axis| axis_name(self.axes, axis)).sorted().collect_vec();
-        let label = |job: usize, axis: &String| self.built.2[job].axes[axis].as_str();
+        let label = |job: usize, axis: &String| self.built.jobs[job].axes[axis].as_str();
         for jobs in relation.values_mut() {
             jobs.sort_by(|&a, &b| {
                 let mut orders = by_name.iter().map(|axis| text::compare_labels(label(a, axis), label(b, axis)));
@@ -215,7 +250,7 @@ impl<'a> Expansion<'a> {
     }
 
     fn wrong_sort(&self, connection: &Connection, source: &Stage, job: usize) -> Problem {
-        let (stages, _, jobs) = &self.built;
+        let Expanded { stages, jobs, .. } = &self.built;
         let (name, sort) = (&connection.port.name, connection.port.sort);
         let gives = jobs[job].outlook.provides.iter().join(" and ");
         let fitting = stages
@@ -252,7 +287,7 @@ impl<'a> Expansion<'a> {
                 .map(|&(name, value)| Ok((name.clone(), resolve(name, value)?)))
                 .try_collect()?;
             parameters::conform(&mut params, declaration.kind.schema())?;
-            let outlooks = |feed: &Feed| feed.jobs.iter().map(|&job| &self.built.2[job].outlook).collect();
+            let outlooks = |feed: &Feed| feed.jobs.iter().map(|&job| &self.built.jobs[job].outlook).collect();
             let inputs = inputs.iter().map(|(name, feed)| (name.as_str(), outlooks(feed))).collect();
             Ok((resources, declaration.kind.check(params, &Surroundings { project: self.project, inputs })?))
         })();
@@ -264,8 +299,20 @@ impl<'a> Expansion<'a> {
         })?;
         let mut params = Value::Object(params);
         params.sort_all_objects();
-        Ok(Job { stage: self.built.0.len(), axes, params, outlook, inputs, resources })
+        Ok(Job { stage: self.built.stages.len(), axes, params, outlook, inputs, resources })
     }
+}
+
+/// The jobs behind each input of one combination.
+fn feeds(supplies: &[Supply], combination: &Combination) -> BTreeMap<String, Feed> {
+    let mut inputs = BTreeMap::<String, Feed>::new();
+    for (supply, &row) in supplies.iter().zip(&combination.rows) {
+        let feed =
+            inputs.entry(supply.connection.port.name.clone()).or_insert(Feed { jobs: Vec::new(), gathered: false });
+        feed.jobs.extend(&supply.relation[row]);
+        feed.gathered |= supply.gathered;
+    }
+    inputs
 }
 
 fn axis_name(axes: &IndexMap<String, Axis>, place: usize) -> &String {

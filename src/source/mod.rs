@@ -1,5 +1,6 @@
 //! A YAML file's text, and errors that point into it.
 
+mod decimal_commas;
 pub mod yaml;
 
 use std::fs::File;
@@ -64,10 +65,7 @@ impl Source {
         let fail = |cause: String, advice| Invalid::new(format!("cannot read {}: {cause}", path.display()), advice);
         let file = File::open(path).map_err(|error| fail(error.to_string(), "check the path"))?;
         let mut text = String::new();
-        encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .strip_bom(true)
-            .utf8_passthru(true)
-            .build(file.take(LARGEST_FILE + 4))
+        crate::text::decoded(file.take(LARGEST_FILE + 4))
             .read_to_string(&mut text)
             .map_err(|error| fail(error.to_string(), "it must be a text file, saved as UTF-8"))?;
         if text.len() as u64 > LARGEST_FILE {

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::decimal_commas;
 use crate::text;
 
 /// How deep lists, maps and references may nest.
@@ -23,9 +24,15 @@ pub struct SyntaxError {
 }
 
 pub fn parse(text: &str) -> Result<Value, SyntaxError> {
-    check_brackets(text)?;
-    let budget = Cell::new(LARGEST_TREE);
-    Tree { budget: &budget, depth: 0 }.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
+    check_nesting(text)?;
+    if let Some(line) = decimal_commas::line_of_first(text, |marked| tree(marked).ok()) {
+        return Err(SyntaxError {
+            line,
+            cause: "this list seems to hold a decimal comma, which YAML reads as two numbers".to_owned(),
+            advice: "write decimal points, or put a space after every comma of the list",
+        });
+    }
+    tree(text).map_err(|error| {
         let line = error.location().map_or(1, |location| location.line());
         // The parser may stumble over a no-break space only on the next line.
         let looks_spaced =
@@ -39,6 +46,10 @@ pub fn parse(text: &str) -> Result<Value, SyntaxError> {
             None => explain(error.to_string(), line, text.lines().nth(line - 1).unwrap_or_default()),
         }
     })
+}
+
+fn tree(text: &str) -> Result<Value, serde_yaml::Error> {
+    Tree { text, budget: &Cell::new(LARGEST_TREE), depth: 0 }.deserialize(serde_yaml::Deserializer::from_str(text))
 }
 
 fn explain(message: String, line: usize, written: &str) -> SyntaxError {
@@ -60,44 +71,58 @@ fn explain(message: String, line: usize, written: &str) -> SyntaxError {
     SyntaxError { line, cause, advice }
 }
 
-/// Refuses what the parser would take quadratic time over, or would silently read in another sense.
-fn check_brackets(text: &str) -> Result<(), SyntaxError> {
+/// Refuses what the parser would take quadratic time over.
+fn check_nesting(text: &str) -> Result<(), SyntaxError> {
     let mut depth = 0usize;
     for (index, line) in text.lines().enumerate() {
-        let fail = |cause: &str, advice| Err(SyntaxError { line: index + 1, cause: cause.to_owned(), advice });
-        let code = line.split('#').next().unwrap_or_default();
         for letter in line.bytes() {
             depth = (depth + usize::from(b"[{".contains(&letter))).saturating_sub(usize::from(b"]}".contains(&letter)));
             if depth > 16 * DEEPEST {
-                return fail("brackets nest deeper than the limit of 64", "flatten the file");
+                let cause = format!("brackets nest deeper than the limit of {DEEPEST}");
+                return Err(SyntaxError { line: index + 1, cause, advice: "flatten the file" });
             }
-        }
-        let lists = code.split('[').skip(1).filter_map(|rest| Some(rest.split_once(']')?.0));
-        if lists.into_iter().any(has_decimal_commas) {
-            let advice = "write decimal points, or put a space after every comma of the list";
-            return fail("this list seems to hold a decimal comma, which YAML reads as two numbers", advice);
         }
     }
     Ok(())
 }
 
-/// Whether a list such as `0,5, 1,5` separates some numbers by a comma and a space, and some by a bare comma.
-fn has_decimal_commas(list: &str) -> bool {
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|letter| letter.is_ascii_digit());
-    let items: Vec<&str> = list.split(", ").map(str::trim).collect();
-    let split_number = |item: &&str| item.split_once(',').is_some_and(|(whole, rest)| digits(whole) && digits(rest));
-    items.len() > 1
-        && items.iter().any(split_number)
-        && items.iter().all(|item| text::number(&item.replace(',', ".")).is_some())
+/// Whether `word` is a number with its thousands set apart, such as `10_000`, which YAML takes for text.
+fn has_grouped_digits(word: &str) -> bool {
+    let whole = word.trim_start_matches(['-', '+']).split('.').next().unwrap_or_default();
+    whole.split_once('_').is_some_and(|(first, rest)| {
+        first.len() <= 3 && !first.starts_with('0') && rest.split('_').all(|group| group.len() == 3)
+    })
 }
 
 #[derive(Clone, Copy)]
 struct Tree<'a> {
+    text: &'a str,
     budget: &'a Cell<usize>,
     depth: usize,
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
+    /// What follows `scalar` in the text, if it stands there without quotes.
+    ///
+    /// The parser does not say how a scalar was written, but it lends out those without escapes as parts of the text.
+    fn after_plain(self, scalar: &str) -> Option<&'a str> {
+        let start = scalar.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?;
+        self.text.get(start + scalar.len()..).filter(|rest| !rest.starts_with(['"', '\'']))
+    }
+
+    /// What is wrong with `key` as the next key of a map with these fields.
+    fn objection(self, key: &str, fields: &Map<String, Value>, after_number: bool) -> Option<String> {
+        // `{from: 0,8}` is read as `{from: 0, 8: null}`, but its `8` has no colon.
+        let is_fraction = after_number
+            && key.starts_with(|letter: char| letter.is_ascii_digit())
+            && text::number(key).is_some()
+            && self.after_plain(key).is_some_and(|rest| !rest.trim_start().starts_with(':'));
+        if is_fraction {
+            return Some(format!("a decimal comma has split `,{key}` from its number"));
+        }
+        fields.contains_key(key).then(|| format!("duplicate key `{key}`"))
+    }
+
     fn spend<E: de::Error>(self, cost: usize) -> Result<Self, E> {
         let left = self.budget.get().checked_sub(cost);
         self.budget
@@ -154,7 +179,8 @@ impl<'de> Visitor<'de> for Tree<'_> {
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        self.leaf(value)
+        let may_be_number = has_grouped_digits(value) && self.after_plain(value).is_some();
+        self.leaf(may_be_number.then(|| text::number_value(value)).flatten().unwrap_or_else(|| value.into()))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
@@ -166,14 +192,9 @@ impl<'de> Visitor<'de> for Tree<'_> {
         let inner = self.spend(1)?;
         let (mut fields, mut merged) = (Map::new(), Vec::new());
         let mut after_number = false;
-        while let Some(key) =
-            access.next_key_seed(Key(|key: &str| fields.contains_key(key).then(|| format!("duplicate key `{key}`"))))?
-        {
+        while let Some(key) = access.next_key_seed(Key(|key: &str| self.objection(key, &fields, after_number)))? {
             inner.spend(key.len() / 16)?;
             let value = access.next_value_seed(inner)?;
-            if after_number && value.is_null() && key.bytes().all(|letter| letter.is_ascii_digit()) {
-                return Err(de::Error::custom(format!("a decimal comma has split `,{key}` from its number")));
-            }
             after_number = value.is_number();
             match value {
                 Value::Array(maps) if key == MERGE => merged.extend(maps),

@@ -60,9 +60,7 @@ pub fn conform(params: &mut Params, schema: &Value) -> Result<(), Problem> {
 }
 
 fn coerce(value: &mut Value, property: &Value) -> Result<(), String> {
-    let types = &property["type"];
-    let allows =
-        |name: &str| types == name || types.as_array().is_some_and(|names| names.iter().any(|one| one == name));
+    let allows = |name: &str| allows_type(property, name);
     if value.is_null() && allows("null") {
         return Ok(());
     }
@@ -75,6 +73,9 @@ fn coerce(value: &mut Value, property: &Value) -> Result<(), String> {
         return Ok(());
     }
     text::normalise_numbers(value);
+    if !is_free_form(property) {
+        read_quoted_numbers(value, property);
+    }
     if (allows("array") && !value.is_array()) || (allows("object") && !value.is_object()) {
         return Err(format!("must be {}, not {value}", if allows("array") { "a list" } else { "a map" }));
     }
@@ -99,6 +100,37 @@ fn coerce(value: &mut Value, property: &Value) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+fn allows_type(schema: &Value, name: &str) -> bool {
+    let types = &schema["type"];
+    types == name || types.as_array().is_some_and(|names| names.iter().any(|one| one == name))
+}
+
+/// Whether the schema leaves open what a value holds, as a plugin's does for a list, a map or a default of null.
+/// Only the quotes then tell text from numbers.
+fn is_free_form(property: &Value) -> bool {
+    let is_scalar = ["integer", "number", "boolean"].iter().any(|name| allows_type(property, name));
+    let mut keywords = property.as_object().into_iter().flat_map(Params::keys);
+    !is_scalar && keywords.all(|keyword| ["type", "default", "description"].contains(&keyword.as_str()))
+}
+
+/// Turns `"4"` into `4` throughout `value`, except where `schema` asks for text.
+fn read_quoted_numbers(value: &mut Value, schema: &Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| read_quoted_numbers(item, &schema["items"])),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                read_quoted_numbers(field, schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]));
+            }
+        }
+        Value::String(spelled) if !allows_type(schema, "string") => {
+            if let Some(number) = text::number_value(spelled) {
+                *value = number;
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Names a decimal comma as the cause, when `value` looks like a number with one.

@@ -44,6 +44,8 @@ fn each_mistake_is_named_with_its_line() {
         ("steps: 10", "lambda: 0,5", 18, &["decimal comma"]),
         ("from: 0.8", "from: 0,8", 4, &["decimal comma"]),
         ("[0, 0.1]", "[2, 0,1]", 6, &["decimal comma"]),
+        ("[0, 0.1]", "[-2,5,\n    0,1]", 6, &["decimal comma"]),
+        ("{exclude: [0.75, 1.25]}", "{note: '#1', exclude: [0,75, 1,25]}", 9, &["decimal comma"]),
         ("data: {kind: mcmc, size: $size", "data: {kind: mcmc, size: ${size}", 11, &["quoted"]),
         ("size: 4", "size: $size", 11, &["cycle"]),
         ("size: 4", "size: .nan", 3, &["finite"]),
@@ -56,6 +58,27 @@ fn each_mistake_is_named_with_its_line() {
         assert_refused(&text, line, words);
     }
     assert_refused("", 1, &["no `stages`"]);
+}
+
+#[test]
+fn commas_outside_a_list_are_no_decimal_commas() {
+    let project = Project::new("");
+    let additions = [
+        "description: \"see [1,2, 3]\"",
+        "description: 'see [1,2, 3]'",
+        "description: see [1,2, 3]",
+        "description: see\n  [1,2, 3]",
+        "description: |\n  [1,2, 3]\n  again: [1,2, 3]",
+        "description: \"two\n  [1,2, 3] lines\"",
+        "x-notes: ['[1,2, 3]', \"[4,5, 6]\"] # [1,2, 3]",
+        "x-labels: {4: 0.5, 8: null}",
+    ];
+    for addition in additions {
+        project.write(FILE, format!("{addition}\n{STUDY}"));
+        project.xyexp("plan e.yaml").exits(0);
+        let line = 6 + addition.lines().count();
+        assert_refused(&format!("{addition}\n{}", STUDY.replace("[0, 0.1]", "[2, 0,1]")), line, &["decimal comma"]);
+    }
 }
 
 #[test]
@@ -117,4 +140,24 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
         capped.args(["-c", "ulimit -d 2000000; exec \"$0\" run \"$1\"", env!("CARGO_BIN_EXE_xyexp"), FILE]);
         crate::project::Finished::of(capped.spawn().unwrap()).exits(2).says(&[words]);
     }
+}
+
+#[test]
+fn a_sweep_with_too_many_temperatures_is_refused_before_it_fills_memory() {
+    let sweep = |first: &str, others: &str| {
+        let variants: String =
+            (1..5000).map(|label| format!("    {label}: {{seed: {label}, count: {others}}}\n")).collect();
+        Project::new(&format!(
+            "sweep:\n  v:\n    0: {{seed: 0, count: {first}}}\n{variants}stages:\n  \
+             data: {{kind: mcmc, size: 4, seed: $v.seed, temperatures: {{from: 1, to: 2, count: $v.count}}}}"
+        ))
+    };
+    let plan = |project: &Project| {
+        let mut capped = project.program("sh");
+        capped.args(["-c", "ulimit -d 500000; exec \"$0\" graph \"$1\"", env!("CARGO_BIN_EXE_xyexp"), FILE]);
+        crate::project::Finished::of(capped.spawn().unwrap())
+    };
+    plan(&sweep("2", "10000")).exits(2).says(&["limit of 10000000 values"]);
+    // One long job says nothing of the others.
+    plan(&sweep("10000", "2")).exits(0);
 }
