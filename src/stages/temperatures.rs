@@ -11,7 +11,8 @@ use crate::stage::parameters::comma_hint;
 use crate::text;
 
 const RANGE: std::ops::RangeInclusive<f64> = 0.01..=100.0;
-const MOST: usize = 10_000;
+/// The most temperatures of one stage.
+pub const MOST: usize = 10_000;
 
 /// An open interval of temperatures.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]

@@ -157,7 +157,7 @@ fn no_mutated_array_causes_a_panic() {
     let (mut rng, project) = (
         Rng::seed_from_u64(0),
         Project::new(
-            "params: {path: a, unit: b}\nstages: {s: {kind: import, path: $path, temperatures: [1, 2], unit: $unit}}",
+            "params: {path: a, unit: b}\nstages: {s: {kind: import, path: $path, temperatures: [1.5, 0.5], unit: $unit}}",
         ),
     );
     for fixture in files_in(&repository().join("tests/data/numpy")) {
