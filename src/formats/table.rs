@@ -1,9 +1,13 @@
 //! Tables of named columns, as CSV.
 
+mod file;
+
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+
+use file::TableFile;
 
 /// A number, which is NaN when it is unknown, or a piece of text.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,13 +94,22 @@ impl FromIterator<Row> for Table {
 }
 
 impl Table {
-    /// Reads a CSV file whose first row names the columns.
+    /// Reads a CSV file, or what `numpy.savetxt` writes. Every column is kept, under a name of its own.
     pub fn read(path: &Path) -> Result<Self> {
-        let mut reader = csv::Reader::from_path(path)?;
-        let columns = reader.headers()?.iter().map(|name| name.trim().to_owned()).collect();
-        let rows =
-            reader.records().map(|record| Ok(record?.iter().map(Cell::parse).collect())).collect::<Result<_>>()?;
-        Ok(Self { columns, rows })
+        let (file, mut rows) = (Self::open(path)?, Vec::new());
+        if let Some(row) = file.short_row {
+            bail!("row {row} has fewer cells than the header");
+        }
+        file.for_each_row(|cells| {
+            rows.push(cells.iter().map(|cell| Cell::parse(cell)).collect());
+            Ok(())
+        })?;
+        Ok(Self { columns: file.columns, rows })
+    }
+
+    /// Like [`Self::read`], but leaves the rows on disk.
+    pub(crate) fn open(path: &Path) -> Result<TableFile> {
+        TableFile::open(path)
     }
 
     /// Writes CSV, with numbers in full precision.

@@ -1,5 +1,8 @@
 //! `compare`, `export`, `graph`, `kinds`, `init` and the results folder.
 
+mod parameters;
+mod results;
+
 use crate::project::{Project, STUDY, files_in};
 
 const LABELS: &str = r#"
