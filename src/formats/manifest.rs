@@ -116,15 +116,20 @@ impl Manifest {
         if !files.contains_key(ANGLES) {
             return Ok(written.or_else(|| Self::of_model_card(files)));
         }
+        written.unwrap_or_default().shown_by(files).map(Some)
+    }
+
+    /// The same, with all that the configurations among `files` show of themselves.
+    pub(crate) fn shown_by(self, files: &BTreeMap<String, PathBuf>) -> Result<Self> {
         let data = Configurations::open(files)?;
-        Ok(Some(Self {
+        Ok(Self {
             size: data.size(),
             samples: data.samples(),
             temperatures: data.temperatures.into(),
             density: files.contains_key(LOG_DENSITY),
             weights: files.contains_key(LOG_WEIGHT),
-            ..written.unwrap_or_default()
-        }))
+            ..self
+        })
     }
 
     /// For a built-in model that a plugin hands on with only its card and its weights.

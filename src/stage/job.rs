@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::checkpoint::Checkpoints;
 use super::{About, Device, Outlook, Problem, Sort, Surroundings};
 use crate::formats::Manifest;
-use crate::formats::files::copy_out;
+use crate::formats::files::{copy_out, files_under};
 use crate::formats::marks::TRAINING_MARKS;
 
 /// The file whose lines say why some of a job's numbers are unknown. The run and the report show them.
@@ -160,13 +160,14 @@ impl<'a> Job<'a> {
     /// Stores the manifest of a finished job. The marks of a model's training data go on with all its samples.
     pub(crate) fn store_manifest(&self, outlook: &Outlook) -> Result<()> {
         let Some(manifest) = &outlook.manifest else { return Ok(()) };
+        if !outlook.provides.contains(&Sort::Configurations) {
+            return manifest.write(self.folder());
+        }
         let mut inputs = self.order.inputs.values().flat_map(|input| &input.artifacts);
-        if outlook.provides.contains(&Sort::Configurations)
-            && let Some(marks) = inputs.find_map(|input| input.files.get(TRAINING_MARKS))
-        {
+        if let Some(marks) = inputs.find_map(|input| input.files.get(TRAINING_MARKS)) {
             copy_out(marks, &self.folder().join(TRAINING_MARKS))?;
         }
-        manifest.write(self.folder())
+        Manifest::clone(manifest).shown_by(&files_under(self.folder())?)?.write(self.folder())
     }
 
     /// The manifest that the kind's `check` gave for this job.

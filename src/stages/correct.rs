@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::notes::Notes;
-use super::outline;
+use super::outlook;
 use super::survey::{Counter, Weighted};
 use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Manifest, Row, Table, npy};
 use crate::random::{self, Stream};
@@ -143,10 +143,10 @@ impl Stage for Correct {
         if samples.is_some_and(|samples| !samples.density) {
             return Err(lacks_density());
         }
-        outline::refuse_weights(samples, "correct", "samples")?;
+        outlook::refuse_weights(samples, "correct", "samples")?;
         let weights = self.method == Method::Reweight;
         let mut outlook =
-            outline::storing(samples.map(|samples| Manifest { density: false, weights, ..samples.clone() }), 5e-9);
+            outlook::storing(samples.map(|samples| Manifest { density: false, weights, ..samples.clone() }), 5e-9);
         outlook.provides.push(Sort::Table);
         Ok(outlook)
     }

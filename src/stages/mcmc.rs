@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::survey::Counter;
 use super::temperatures::Temperatures;
-use super::{observables, outline, whole};
+use super::{observables, outlook, whole, yes};
 use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};
 use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings};
 use crate::xy::{Algorithm, Diagnostics, Meter, Request, SIZES, Shard};
@@ -38,15 +38,11 @@ pub struct Mcmc {
     #[schemars(range(min = 1, max = 1_000_000_000))]
     thin: Option<usize>,
     /// False measures the samples but stores no configurations.
-    #[serde(default = "keeps")]
+    #[serde(default = "yes")]
     keep: bool,
     /// Each temperature draws from this, the size, T and the number of samples.
     #[serde(default)]
     seed: u64,
-}
-
-fn keeps() -> bool {
-    true
 }
 
 impl Mcmc {
@@ -143,7 +139,7 @@ impl Stage for Mcmc {
         };
         // Burn-in and the check of the spacing cost as much as a few thousand samples.
         let seconds_per_spin = 5e-10 * self.size.max(16) as f64 * (1.0 + 2000.0 / self.samples as f64);
-        let mut outlook = outline::storing(Some(manifest), seconds_per_spin);
+        let mut outlook = outlook::storing(Some(manifest), seconds_per_spin);
         if !self.keep {
             outlook = Outlook { provides: Vec::new(), bytes: 0, ..outlook };
         }

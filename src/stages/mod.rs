@@ -8,7 +8,7 @@ mod mcmc;
 mod metrics;
 mod notes;
 mod observables;
-mod outline;
+mod outlook;
 mod plugin;
 mod refine;
 mod report;
@@ -41,4 +41,9 @@ pub fn registry() -> Registry {
 /// A whole number as a `serde` default.
 fn whole<const N: usize>() -> usize {
     N
+}
+
+/// True as a `serde` default.
+fn yes() -> bool {
+    true
 }

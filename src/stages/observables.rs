@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::notes::Notes;
-use super::outline;
+use super::outlook;
 use super::survey::{Counter, Weighted};
 use crate::formats::{Row, Table};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
@@ -30,7 +30,7 @@ impl Stage for Observables {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        Ok(outline::measuring(surroundings.manifest("samples")))
+        Ok(outlook::measuring(surroundings.manifest("samples")))
     }
 
     fn run(&self, job: &Job) -> Result<()> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::notes::Notes;
 use super::survey::{Counter, over_stretches};
-use super::{outline, whole};
+use super::{outlook, whole};
 use crate::formats::{Configurations, ConfigurationsWriter, Manifest, Row, Source, Table};
 use crate::random::{self, Stream};
 use crate::simd::LANES;
@@ -155,9 +155,9 @@ impl Stage for Refine {
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         let samples = surroundings.manifest("samples");
-        outline::refuse_weights(samples, "refine", "samples")?;
+        outlook::refuse_weights(samples, "refine", "samples")?;
         let refined = samples.map(|samples| Manifest { source: Source::Derived, density: false, ..samples.clone() });
-        let mut outlook = outline::storing(refined, 3e-9 * (self.sweeps + 2) as f64);
+        let mut outlook = outlook::storing(refined, 3e-9 * (self.sweeps + 2) as f64);
         outlook.provides.push(Sort::Table);
         Ok(outlook)
     }

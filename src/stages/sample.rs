@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::survey::Counter;
 use super::temperatures::Temperatures;
-use super::{outline, whole};
+use super::{outlook, whole};
 use crate::formats::{ConfigurationsWriter, LOG_DENSITY, Manifest, npy};
 use crate::models::{self, Model, Samples};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
@@ -46,7 +46,7 @@ impl Stage for Sample {
             model: None,
             ..model.clone()
         });
-        Ok(outline::storing(manifest, 1.5e-7))
+        Ok(outlook::storing(manifest, 1.5e-7))
     }
 
     fn run(&self, job: &Job) -> Result<()> {

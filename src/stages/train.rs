@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::survey::{Counter, Weighted};
 use super::temperatures::{Interval, Temperatures};
-use super::{equilibrium, outline};
+use super::{equilibrium, outlook};
 use crate::formats::marks::Marks;
 use crate::formats::{Lineage, Manifest, ModelIdentity, TrainingData};
 use crate::models::{
@@ -209,7 +209,7 @@ impl Stage for Train {
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         let data = surroundings.manifest("data");
-        outline::refuse_weights(data, "train", "data")?;
+        outlook::refuse_weights(data, "train", "data")?;
         // A plugin's lattice size is not known before it has run, and so neither are the default steps.
         let (size, given_steps) = (data.map_or(16, |data| data.size), self.steps);
         let (architecture, schedule) = self.complete(size);

@@ -15,9 +15,10 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::outline::Outline;
 use super::temperatures::Temperatures;
+use super::{outlook, yes};
 use crate::formats::npy::{self, Element};
+use crate::formats::{Manifest, Source};
 use crate::stage::{About, Job, Outlook, Problem, Stage, Surroundings};
 use archive::{Archive, FileTemperatures};
 use copy::Copier;
@@ -44,6 +45,9 @@ pub struct Import {
     /// The side of the lattice, needed only where the shape can be read in two ways.
     #[serde(default)]
     size: Option<usize>,
+    /// False lets the data train a model or serve as a reference even if they are clearly not at their temperatures.
+    #[serde(default = "yes")]
+    equilibrium: bool,
 }
 
 /// The file, in a format that can be read.
@@ -73,7 +77,7 @@ impl Import {
     }
 
     /// What the file holds, from its header or its first rows. For a large text file, `samples` is an estimate.
-    fn outline(&self, project: &Path) -> Result<Outline> {
+    fn manifest(&self, project: &Path) -> Result<Manifest> {
         let mut opened = self.open(project)?;
         let in_file = if let Opened::Archive(archive) = &mut opened { archive.temperatures()? } else { None };
         let temperatures = self.settle_temperatures(in_file)?;
@@ -83,7 +87,13 @@ impl Import {
             Opened::Archive(mut archive) => array_layout(archive.configurations(self.array.as_deref())?, &expected)?,
             Opened::Text(path) => expected.text_layout(Extent::from_start(&path)?)?,
         };
-        Ok(Outline { size: layout.size, temperatures: temperatures.0, samples: layout.samples, ..Outline::default() })
+        Ok(Manifest {
+            size: layout.size,
+            temperatures: temperatures.0.into(),
+            samples: layout.samples,
+            source: Source::Import { equilibrium: self.equilibrium },
+            ..Manifest::default()
+        })
     }
 
     /// The stage's temperatures, which must agree with the file's; or the file's, if the stage states none.
@@ -151,16 +161,16 @@ impl Stage for Import {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        let outline = self.outline(surroundings.project).map_err(|error| {
+        let manifest = self.manifest(surroundings.project).map_err(|error| {
             let problem = error.downcast().unwrap_or_else(|error| {
                 Problem::new("path", format!("{error:#}"), "check `path`, `temperatures` and `unit` against the file")
             });
             Problem { cause: format!("{}: {}", self.failure(), problem.cause), ..problem }
         })?;
-        self.size = Some(outline.size);
-        self.temperatures = Some(Temperatures(outline.temperatures.clone()));
+        self.size = Some(manifest.size);
+        self.temperatures = Some(Temperatures(manifest.temperatures.to_vec()));
         let outside = [("path".to_owned(), surroundings.project.join(&self.path))].into();
-        Ok(Outlook { outside, ..Outline::outlook(Some(outline), 5e-9) })
+        Ok(Outlook { outside, ..outlook::storing(Some(manifest), 5e-9) })
     }
 
     fn run(&self, job: &Job) -> Result<()> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::notes::Notes;
 use super::survey::{Counter, Weighted};
 use super::temperatures::Temperatures;
-use super::{equilibrium, outline};
+use super::{equilibrium, outlook};
 use crate::formats::marks::Marks;
 use crate::formats::{Manifest, Table, position_of};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
@@ -124,7 +124,7 @@ impl Stage for Metrics {
         if let Some((samples, reference)) = samples.zip(surroundings.manifest("reference")) {
             self.check_pair(samples, reference)?;
         }
-        Ok(outline::measuring(samples))
+        Ok(outlook::measuring(samples))
     }
 
     fn run(&self, job: &Job) -> Result<()> {

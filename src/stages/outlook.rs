@@ -35,24 +35,3 @@ pub fn refuse_weights(manifest: Option<&Manifest>, kind: &str, input: &str) -> R
     }
     Ok(())
 }
-
-#[derive(Default)]
-pub struct Outline {
-    pub size: usize,
-    pub temperatures: Vec<f64>,
-    pub samples: usize,
-    pub source: crate::formats::Source,
-}
-
-impl Outline {
-    pub fn outlook(outline: Option<Self>, seconds_per_spin: f64) -> Outlook {
-        let manifest = outline.map(|Self { size, temperatures, samples, source }| Manifest {
-            size,
-            temperatures: temperatures.into(),
-            samples,
-            source,
-            ..Manifest::default()
-        });
-        storing(manifest, seconds_per_spin)
-    }
-}
