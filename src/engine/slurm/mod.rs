@@ -4,27 +4,35 @@
 //! arrays that wait for those of their inputs. Each task derives its keys and stores its own results.
 //! The store's records say what is done; the queue only says what may still come.
 
+mod cluster;
+mod destination;
+mod draft;
+mod fingerprints;
+mod options;
+mod pace;
 mod packing;
 mod queue;
+mod sbatch;
 mod script;
 mod site;
 mod submission;
 mod submit;
 pub mod task;
+mod verdict;
 mod watch;
 
 use std::path::Path;
 
 use anyhow::Result;
 
+pub use draft::Request;
 pub use site::Site;
 pub use submission::Frozen;
-pub use submit::{Request, preview, submit};
+pub use submit::{preview, submit};
 pub use watch::{mark_queued, wait};
 
 use crate::source::Invalid;
 use crate::store::Store;
-use queue::Queue;
 use submission::Submission;
 
 /// Refuses a machine without Slurm's commands, before anything is written.
@@ -37,19 +45,21 @@ pub fn require() -> Result<(), Invalid> {
 
 /// Cancels what is queued or running for the experiment in `file`, and returns how many tasks that was.
 pub fn cancel(store: &Store, file: &Path) -> Result<usize> {
-    let _lock = Submission::lock(store);
-    let ours: Vec<_> = Submission::all(store).into_iter().filter(|submission| submission.is_of(file)).collect();
-    if ours.is_empty() {
+    if !Submission::folder_of_all(store).exists() {
         return Ok(0);
     }
-    let queue = Queue::read()?;
+    let _lock = Submission::lock(store);
+    // A disk that is full must not keep anyone from cancelling.
+    let _ = Submission::note_cancel(store, file);
+    let ours: Vec<_> = Submission::all(store).into_iter().filter(|submission| submission.is_of(file)).collect();
+    let queue = Submission::read_queue(&ours)?;
     // Last first, so that no dependent starts in between.
     let tasks: Vec<_> = ours
         .iter()
         .flat_map(|submission| submission.arrays.iter().rev())
         .flat_map(|array| queue.active(&array.name))
         .collect();
-    queue::cancel(tasks.iter().map(|task| task.array_id))?;
+    queue::cancel(tasks.iter().map(|task| &task.array))?;
     Ok(tasks.len())
 }
 
@@ -62,7 +72,7 @@ pub fn retire(store: &Store, sweep: bool) {
     }
     let _lock = Submission::lock(store);
     let open = Submission::all(store);
-    if let Some(queue) = (!open.is_empty()).then(Queue::read).and_then(Result::ok) {
+    if let Ok(queue) = Submission::read_queue(&open) {
         let is_over =
             |submission: &&Submission| submission.arrays.iter().all(|array| queue.active(&array.name).next().is_none());
         open.iter().filter(is_over).for_each(|submission| submission.retire(store));

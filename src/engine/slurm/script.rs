@@ -1,67 +1,102 @@
 //! The batch script of one array. Building it is apart from submitting it.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::packing::Batch;
+use super::destination::{Destination, parse_time};
+use super::options::{Options, SbatchOption};
+use super::packing::{Batch, survives_time_limit};
 use super::site::Site;
 use super::task;
 use crate::experiment::Experiment;
-use crate::stage::{DeviceChoice, Nature};
-use crate::text;
+use crate::stage::DeviceChoice;
+
+/// The name of every array begins with this.
+pub const NAME_PREFIX: &str = "xy-";
+
+/// `module` is a shell function, which a task inherits only from a bash that exports its environment to it.
+///
+/// A login shell would define it too, but would replace the user's PATH even where nothing is missing.
+const DEFINE_MODULE: &str = r#"if ! type module >/dev/null 2>&1; then
+    xyexp_path=$PATH
+    for xyexp_file in "${MODULESHOME:+$MODULESHOME/init/bash}" /etc/profile ~/.bash_profile ~/.profile; do
+        if [ -r "$xyexp_file" ] && ! type module >/dev/null 2>&1; then . "$xyexp_file"; fi
+    done
+    PATH=$xyexp_path:$PATH
+fi
+"#;
 
 /// A name for the queue that shows the stage, but holds nothing of its name that a shell or Slurm could read.
 pub fn array_name(stage: &str, submission: &str, number: usize) -> String {
     let plain: String =
         stage.chars().filter(|letter| letter.is_ascii_alphanumeric() || *letter == '_').take(24).collect();
-    format!("xy-{plain}-{submission}-{number}")
+    format!("{NAME_PREFIX}{plain}-{submission}-{number}")
 }
 
-pub fn script(
-    experiment: &Experiment,
-    batch: &Batch,
-    name: &str,
-    folder: &Path,
-    program: &Path,
-    site: &Site,
-) -> Result<String> {
-    let resources = batch.resources;
+/// The options of the array `name`: what the executor relies on, over the stage's resources, over the user's defaults.
+pub fn options(experiment: &Experiment, batch: &Batch, name: &str, site: &Site, to: &Destination) -> Options {
+    let mut options = to.options.clone();
     let cap = site.max_running.map(|most| format!("%{most}")).unwrap_or_default();
-    let mut options = Vec::new();
-    for (option, value) in [("partition", &site.partition), ("account", &site.account)] {
-        options.extend(value.as_ref().map(|value| format!("--{option}={}", text::printable(&text::label(value)))));
+    options.set(SbatchOption::new("job-name", name));
+    options.set(SbatchOption::new("array", format!("0-{}{cap}", batch.tasks.len() - 1)));
+    options.set(SbatchOption::new("ntasks", 1));
+    options.set(SbatchOption::flag("requeue"));
+    options.set(SbatchOption::new("open-mode", "append"));
+    if let Some(cpus) = batch.resources.cpus {
+        options.set(SbatchOption::new("cpus-per-task", cpus));
     }
-    // A later option wins, so a stage's resources come after the site's defaults.
-    options.extend(site.options.iter().cloned());
-    if resources.device != DeviceChoice::Cpu {
-        options.extend(site.gpu_options.clone().unwrap_or_else(|| vec!["--gres=gpu:1".to_owned()]));
+    if let Some(bytes) = batch.resources.memory {
+        options.set(SbatchOption::new("mem", format!("{}M", bytes.div_ceil(1 << 20))));
     }
-    options.extend([format!("--job-name={name}"), format!("--array=0-{}{cap}", batch.tasks.len() - 1)]);
-    options.extend(["--ntasks=1", "--requeue", "--open-mode=append"].map(str::to_owned));
-    options.extend(resources.cpus.map(|cpus| format!("--cpus-per-task={cpus}")));
-    options.extend(resources.memory.map(|bytes| format!("--mem={}M", bytes.div_ceil(1 << 20))));
-    let seconds = resources.time.map(|time| time.as_secs().saturating_mul(batch.tasks[0].len() as u64));
-    options.extend(seconds.map(|seconds| format!("--time={}", seconds.div_ceil(60).max(1))));
-    // A plugin has no checkpoint, so it is left to use all its time.
-    if experiment.stages[batch.stage].kind.about().nature != Nature::External {
-        options.push(format!("--signal=B:USR1@{}", seconds.map_or(60, |seconds| (seconds / 3).clamp(20, 60))));
+    let time = limit_time(&mut options, batch.time(), to.longest);
+    // A job that cannot go on later is left to use all its time.
+    if survives_time_limit(experiment, batch.stage) {
+        let notice = time.map_or(60, |time| (time.as_secs() / 3).clamp(20, 60));
+        options.set(SbatchOption::new("signal", format!("B:USR1@{notice}")));
     }
-
-    let words = [program, Path::new(task::COMMAND), folder, Path::new(name)]
-        .map(|word| word.to_str().context("a path is not Unicode"));
-    let command = shlex::try_join(words.into_iter().collect::<Result<Vec<_>>>()?)?;
-    let options = options.iter().map(|option| format!("#SBATCH {option}\n")).join("");
-    let setup = site.setup.iter().map(|line| format!("{line}\n")).join("");
-    Ok(format!("#!/bin/bash\n{options}set -e\n{setup}exec {command} --device {}\n", resources.device))
+    options
 }
 
-/// What sbatch is told besides: paths, which a script's header cannot quote, and the arrays to wait for.
-pub fn arguments(folder: &Path, name: &str, waits_for: &[String]) -> Vec<String> {
-    let folder = folder.display().to_string();
-    // `afterany` never leaves a task waiting for ever. One whose input failed finds that out, and skips.
-    let dependency = (!waits_for.is_empty()).then(|| format!("--dependency=afterany:{}", waits_for.join(":")));
-    let log = format!("--output={}/{name}_%a.log", folder.replace('%', "%%"));
-    [format!("--chdir={folder}"), log].into_iter().chain(dependency).chain([format!("{folder}/{name}.sh")]).collect()
+/// Asks for the stage's time, or else the user's, but never for more than `longest`: such a task would never start.
+fn limit_time(options: &mut Options, of_stage: Option<Duration>, longest: Duration) -> Option<Duration> {
+    let of_user = options.value("time").and_then(parse_time);
+    let time = of_stage.or(of_user)?.min(longest);
+    if Some(time) != of_user {
+        options.set(SbatchOption::new("time", time.as_secs().div_ceil(60).max(1)));
+    }
+    // `--time-min` lets Slurm grant less than the stage needs, and sbatch refuses one that is above `--time`.
+    if of_stage.is_some() || options.value("time-min").and_then(parse_time) > Some(time) {
+        options.remove("time-min");
+    }
+    Some(time)
+}
+
+pub fn script(options: &Options, site: &Site, folder: &Path, name: &str, device: DeviceChoice) -> Result<String> {
+    let program = std::env::current_exe()?;
+    let [program, folder] = [&program, folder].map(|path| path.to_str().context("a path is not Unicode"));
+    let command = shlex::try_join([program?, task::COMMAND, folder?, name])?;
+    let header = options.header();
+    let prelude = if may_lack_module(options, &site.setup) { DEFINE_MODULE } else { "" };
+    let setup = site.setup.iter().map(|line| format!("{line}\n")).join("");
+    Ok(format!("#!/bin/bash\n{header}{prelude}set -e\n{setup}exec {command} --device {device}\n"))
+}
+
+/// Whether `setup` may need what only a login defines: it calls `module`, or it gets none of the user's environment.
+fn may_lack_module(options: &Options, setup: &[String]) -> bool {
+    let is_all = |word: &str| word.eq_ignore_ascii_case("ALL");
+    let exports_all = options.value("export").is_none_or(|list| list.split(',').any(is_all));
+    let mut words = setup.iter().flat_map(|line| line.split(|letter: char| !letter.is_alphanumeric()));
+    !setup.is_empty() && (!exports_all || words.any(|word| ["module", "ml"].contains(&word)))
+}
+
+/// The value of `--clusters` that a script is submitted with, from this environment.
+pub fn clusters_of(script: &str) -> Option<String> {
+    let mut options = Options::from_environment();
+    for line in script.lines().filter_map(|line| line.strip_prefix("#SBATCH ")) {
+        options.overlay(&SbatchOption::parse(line).unwrap_or_default());
+    }
+    options.value("clusters").map(str::to_owned)
 }

@@ -1,5 +1,6 @@
-//! What a submission leaves in the store: the frozen experiment, its arrays, and what became of each task.
+//! What a submission leaves in the store: the frozen experiment and its arrays.
 
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,7 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Status;
+use super::cluster::Cluster;
+use super::fingerprints::Fingerprints;
+use super::queue::{Queue, Task};
+use super::script;
 use crate::experiment::Overrides;
 use crate::source::Source;
 use crate::store::{Hash, OutsideHashes, Store};
@@ -37,16 +41,12 @@ pub struct Array {
     /// Its name in the queue, which no other array has.
     pub name: String,
     pub tasks: Vec<Vec<Entry>>,
+    /// The clusters that it may be sent to. Version 0.1.0 wrote none.
+    #[serde(default)]
+    pub clusters: Vec<Cluster>,
 }
 
-/// What a task says of one of its jobs.
-#[derive(Serialize, Deserialize)]
-pub struct Verdict {
-    pub lineage: Hash,
-    pub status: Status,
-    pub reason: String,
-}
-
+/// It is written before the first sbatch, and never changes.
 #[derive(Serialize, Deserialize)]
 pub struct Submission {
     #[serde(skip)]
@@ -57,6 +57,8 @@ pub struct Submission {
     pub binary: Hash,
     /// The hashes of the plugins and imports at that time.
     pub outside: OutsideHashes,
+    #[serde(default)]
+    pub fingerprints: Fingerprints,
     pub arrays: Vec<Array>,
 }
 
@@ -95,6 +97,56 @@ impl Submission {
         Ok(fs::write(self.folder.join(OPEN), serde_json::to_vec(self)?)?)
     }
 
+    pub fn place(&self, array: &Array, task: usize) -> Place {
+        Place { folder: self.folder.clone(), array: array.name.clone(), task }
+    }
+
+    fn file_of(&self, array: &Array, ending: &str) -> PathBuf {
+        self.folder.join(format!("{}.{ending}", array.name))
+    }
+
+    /// Notes where sbatch has sent an array, so that only that cluster is asked about it.
+    pub fn note_cluster(&self, array: &Array, cluster: &Cluster) -> Result<()> {
+        Ok(fs::write(self.file_of(array, "cluster"), serde_json::to_vec(cluster)?)?)
+    }
+
+    /// Every cluster on which one of its arrays may be.
+    pub fn clusters(&self) -> BTreeSet<Cluster> {
+        self.arrays.iter().flat_map(|array| self.clusters_of(array)).collect()
+    }
+
+    fn clusters_of(&self, array: &Array) -> Vec<Cluster> {
+        let noted = fs::read(self.file_of(array, "cluster")).unwrap_or_default();
+        if let Ok(cluster) = serde_json::from_slice(&noted) {
+            return vec![cluster];
+        }
+        if !array.clusters.is_empty() {
+            return array.clusters.clone();
+        }
+        let script = fs::read_to_string(self.file_of(array, "sh")).unwrap_or_default();
+        Cluster::choices(script::clusters_of(&script).as_deref())
+    }
+
+    /// The queue of every cluster that one of `submissions` may be on.
+    pub fn read_queue(submissions: &[Self]) -> Result<Queue> {
+        Queue::read(submissions.iter().flat_map(Self::clusters))
+    }
+
+    fn cancel_note(store: &Store, file: &Path) -> PathBuf {
+        let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+        Self::folder_of_all(store).join(format!("cancelled-{}", Hash::of(&file.to_string_lossy())))
+    }
+
+    /// Tells a submitter of the experiment in `file` that waits for room not to fill the room that a cancel makes.
+    pub fn note_cancel(store: &Store, file: &Path) -> std::io::Result<()> {
+        fs::write(Self::cancel_note(store, file), rand::random::<u64>().to_string())
+    }
+
+    /// A value that each [`Self::note_cancel`] changes.
+    pub fn last_cancel(store: &Store, file: &Path) -> Option<String> {
+        fs::read_to_string(Self::cancel_note(store, file)).ok()
+    }
+
     pub fn is_of(&self, file: &Path) -> bool {
         file.canonicalize().is_ok_and(|file| file == self.file)
     }
@@ -129,21 +181,26 @@ impl Place {
     pub fn log(&self) -> PathBuf {
         self.folder.join(format!("{}_{}.log", self.array, self.task))
     }
-
-    pub fn verdicts(&self) -> Vec<Verdict> {
-        fs::read(self.log().with_extension("json"))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default()
-    }
-
-    pub fn write_verdicts(&self, verdicts: &[Verdict]) -> Result<()> {
-        Ok(fs::write(self.log().with_extension("json"), serde_json::to_vec(verdicts)?)?)
-    }
 }
 
-/// How long a record that another machine has written may stay invisible here.
-pub fn patience(store: &Store) -> Duration {
-    let on_nfs = cfg!(target_os = "linux") && rustix::fs::statfs(store.root()).is_ok_and(|disk| disk.f_type == 0x6969);
-    Duration::from_secs(if on_nfs { 90 } else { 0 })
+/// The task that has a job, and its line in the queue.
+pub struct QueuedJob<'a> {
+    pub place: Place,
+    pub task: &'a Task,
+}
+
+/// Every job that is queued or running, by its lineage.
+pub fn queued_jobs<'a>(store: &Store, queue: &'a Queue) -> HashMap<Hash, QueuedJob<'a>> {
+    let mut found = HashMap::new();
+    for submission in Submission::all(store) {
+        for array in &submission.arrays {
+            for task in queue.active(&array.name) {
+                let Some(index) = task.index else { continue };
+                for entry in array.tasks.get(index).into_iter().flatten() {
+                    found.insert(entry.lineage, QueuedJob { place: submission.place(array, index), task });
+                }
+            }
+        }
+    }
+    found
 }

@@ -1,181 +1,204 @@
 //! Submits the stale jobs that are not in the queue already.
+//!
+//! A round drafts all that is left, and sends arrays until one cannot go. The next round packs differently, or comes
+//! after a pause. Each is a submission of its own, so no file changes under a task, and nothing is locked in a pause.
 
-use std::collections::{BTreeSet, HashMap};
 use std::fs;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::packing::{Batch, pack};
-use super::queue::{self, Queue};
-use super::script;
-use super::site::Site;
-use super::submission::{Array, Entry, Frozen, Place, Submission};
-use crate::engine::resolve::Resolver;
-use crate::engine::{Outcome, Status, plan};
-use crate::experiment::Experiment;
-use crate::stage::DeviceChoice;
-use crate::store::{Hash, Store};
+use super::draft::{Draft, Drafter, Ledger, Readiness, Request};
+use super::pace::Polling;
+use super::queue::{ArrayId, Queue};
+use super::sbatch::{Answer, Limit, Refusal};
+use super::script::NAME_PREFIX;
+use super::submission::Submission;
+use crate::engine::Outcome;
+use crate::stage::Interrupted;
+use crate::store::Store;
 
-/// The most tasks in an array, unless the site or the cluster says otherwise.
-const MOST_TASKS: usize = 200;
-
-pub struct Request<'a> {
-    pub experiment: &'a Experiment,
-    pub frozen: Frozen,
-    pub jobs: &'a [usize],
-    pub forces: &'a dyn Fn(usize) -> bool,
-    pub device: DeviceChoice,
-    pub site: Site,
-}
+const PARTWAY: &str = "the submission stopped partway; a later run adopts what is queued, and submits the rest";
 
 /// How each job stands after the submission, and which task has it.
 pub struct Submitted {
     pub outcomes: Vec<Outcome>,
     /// How many of the submitted jobs were in the queue already.
     pub adopted: usize,
-    pub(super) lineages: HashMap<usize, Hash>,
-    pub(super) places: HashMap<Hash, Place>,
+    pub(super) ledger: Ledger,
 }
 
-/// The task, and its array's number in the queue, of every job that is queued or running.
-pub(super) fn queued(store: &Store, queue: &Queue) -> HashMap<Hash, (Place, u64)> {
-    let mut found = HashMap::new();
-    for submission in Submission::all(store) {
-        for Array { name, tasks } in &submission.arrays {
-            for task in queue.active(name) {
-                let place = Place { folder: submission.folder.clone(), array: name.clone(), task: task.index };
-                found.extend(
-                    tasks
-                        .get(task.index)
-                        .into_iter()
-                        .flatten()
-                        .map(|entry| (entry.lineage, (place.clone(), task.array_id))),
-                );
-            }
-        }
-    }
-    found
+/// What follows a round.
+enum Next {
+    Finish(Vec<Outcome>),
+    /// Another round at once, with tighter bounds.
+    Repack,
+    /// Another round after a pause, for this reason.
+    Wait(String),
+    /// The queue could not be read, so nothing was sent.
+    Unknown(anyhow::Error),
 }
 
-/// What a submission would be.
-struct Draft {
-    submitted: Submitted,
-    submission: Submission,
-    batches: Vec<Batch>,
-    /// The number in the queue of the array that has each job.
-    array_ids: HashMap<Hash, String>,
-}
-
-fn draft(request: &Request, store: &Store, queue: &Queue) -> Result<Draft> {
-    let experiment = request.experiment;
-    let (lineages, in_queue) = (Resolver::new(experiment, store).lineages(request.jobs)?, queued(store, queue));
-    let mut outcomes = plan(experiment, store, request.jobs)?;
-    let (mut places, mut array_ids, mut fresh) = (HashMap::new(), HashMap::new(), HashMap::new());
-    let (mut unsettled, mut adopted) = (BTreeSet::new(), 0);
-    for outcome in &mut outcomes {
-        let (job, lineage) = (outcome.job, lineages[&outcome.job]);
-        let parents = || experiment.jobs[job].parents();
-        if outcome.status == Status::Cached
-            && !(request.forces)(job)
-            && parents().all(|parent| !unsettled.contains(&parent))
-        {
-            continue;
-        }
-        unsettled.insert(job);
-        (outcome.status, outcome.record) = (Status::Submitted, None);
-        // A queued job whose input is submitted anew would not wait for that, so it cannot be adopted.
-        match in_queue.get(&lineage).filter(|_| parents().all(|parent| !fresh.contains_key(&lineages[&parent]))) {
-            Some((place, array_id)) => {
-                places.insert(lineage, place.clone());
-                array_ids.insert(lineage, array_id.to_string());
-                outcome.reason = format!("already in the queue as {array_id}_{}", place.task);
-                adopted += 1;
-            }
-            None => _ = fresh.entry(lineage).or_insert(job),
-        }
-    }
-
-    let most_tasks =
-        request.site.max_tasks.map_or(MOST_TASKS, usize::from).min(queue::array_limit().unwrap_or(usize::MAX)).max(1);
-    let batches = pack(experiment, &fresh.into_values().sorted().collect_vec(), request.device, most_tasks);
-    let id = format!("{:08x}", rand::random::<u32>());
-    let entry = |&job: &usize| Entry { job, lineage: lineages[&job], forced: (request.forces)(job) };
-    let array = |(number, batch): (usize, &Batch)| Array {
-        name: script::array_name(&experiment.stages[batch.stage].name, &id, number),
-        tasks: batch.tasks.iter().map(|task| task.iter().map(entry).collect()).collect(),
-    };
-    let submission = Submission {
-        folder: Submission::new_folder(store, &id),
-        file: experiment.file.canonicalize()?,
-        frozen: request.frozen.clone(),
-        binary: super::task::own_hash()?,
-        outside: store.seen_outside().clone(),
-        arrays: batches.iter().enumerate().map(array).collect(),
-    };
-    Ok(Draft { submitted: Submitted { outcomes, adopted, lineages, places }, submission, batches, array_ids })
-}
-
-/// Hands each array's script and sbatch arguments to `send`, which answers with the array's number.
-fn send_all(
-    request: &Request,
-    draft: Draft,
-    mut send: impl FnMut(&str, String, Vec<String>) -> Result<String>,
-) -> Result<Submitted> {
-    let Draft { mut submitted, submission, batches, mut array_ids } = draft;
-    let (program, mut previous) = (std::env::current_exe()?, None);
-    for (batch, Array { name, tasks }) in batches.iter().zip(&submission.arrays) {
-        let inputs = batch
-            .parents(request.experiment)
-            .into_iter()
-            .filter_map(|parent| array_ids.get(&submitted.lineages[&parent]).cloned());
-        // Slurm caps each array by itself, so under a cap they run one after the other.
-        let waits_for =
-            inputs.chain(previous.take().filter(|_| request.site.max_running.is_some())).unique().collect_vec();
-        let script = script::script(request.experiment, batch, name, &submission.folder, &program, &request.site)?;
-        let id = send(name, script, script::arguments(&submission.folder, name, &waits_for))?;
-        for (task, entries) in tasks.iter().enumerate() {
-            let place = Place { folder: submission.folder.clone(), array: name.clone(), task };
-            submitted.places.extend(entries.iter().map(|entry| (entry.lineage, place.clone())));
-            array_ids.extend(entries.iter().map(|entry| (entry.lineage, id.clone())));
-        }
-        previous = Some(id);
-    }
-    Ok(submitted)
+/// The first array of a draft that could not go.
+struct Blocked {
+    number: usize,
+    /// There is none if the array waits for another cluster.
+    refusal: Option<Refusal>,
 }
 
 /// The scripts and commands that [`submit`] would use. It also works where there is no Slurm.
 pub fn preview(request: &Request, store: &Store) -> Result<String> {
+    let queue = Submission::read_queue(&Submission::all(store)).unwrap_or_default();
+    let mut drafter = Drafter::new(request, store)?;
+    let draft = drafter.draft(&queue)?;
     let mut shown = String::new();
-    send_all(request, draft(request, store, &Queue::read().unwrap_or_default())?, |name, script, arguments| {
-        shown += &format!(
-            "# sbatch {}\n{script}\n",
-            crate::text::printable(&shlex::try_join(arguments.iter().map(String::as_str))?)
-        );
-        Ok(name.to_owned())
-    })?;
+    for number in 0..draft.batches.len() {
+        let (call, readiness) = drafter.call(&draft, number, &queue)?;
+        if let Readiness::AfterOtherCluster = readiness {
+            shown += "# Once the arrays before it on another cluster have ended:\n";
+        }
+        shown += &call.show()?;
+        drafter.assign(&draft, number, &ArrayId { cluster: call.cluster, number: call.name });
+    }
     Ok(shown)
 }
 
+/// Returns once every job has a result or a task. That can mean waiting for room in the queue.
 pub fn submit(request: &Request, store: &Store) -> Result<Submitted> {
     fs::create_dir_all(Submission::folder_of_all(store))?;
-    let _lock = Submission::lock(store);
-    // The queue is read first: a job that ends in between is then adopted or cached, but never neither.
-    let queue = Queue::read().context("the queue cannot be read, so nothing was submitted")?;
-    let gc = store.hold_off_gc();
-    let draft = draft(request, store, &queue)?;
-    let folder = draft.submission.folder.clone();
-    if !draft.batches.is_empty() {
-        draft.submission.write()?;
-        store
-            .start_run(&folder)?
-            .register(&draft.submitted.outcomes.iter().filter_map(|outcome| outcome.key).collect_vec())?;
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
-    drop(gc);
-    send_all(request, draft, |name, script, arguments| {
-        fs::write(folder.join(format!("{name}.sh")), script)?;
-        let id =
-            queue::submit(&arguments).context("the submission stopped partway; a later run adopts what is queued")?;
-        Ok(id.to_string())
-    })
+    let file = &request.experiment.file;
+    let earlier_cancel = Submission::last_cancel(store, file);
+    let mut submitter = Submitter { request, store, drafter: Drafter::new(request, store)? };
+    let (mut polling, mut shown) = (Polling::new(&stop), None);
+    loop {
+        let lock = Submission::lock(store);
+        ensure!(Submission::last_cancel(store, file) == earlier_cancel, "`xyexp cancel` has ended this submission");
+        let next = submitter.round()?;
+        drop(lock);
+        let reason = match next {
+            Next::Finish(outcomes) => return Ok(submitter.finish(outcomes)),
+            Next::Repack => continue,
+            Next::Wait(reason) => reason,
+            Next::Unknown(error) if shown.is_some() => format!("the state of the jobs is unknown for now: {error:#}"),
+            Next::Unknown(error) => return Err(error.context("the queue cannot be read, so nothing new is submitted")),
+        };
+        if shown.as_ref() != Some(&reason) {
+            let _ = writeln!(std::io::stderr(), "{reason}");
+        }
+        shown = Some(reason);
+        if !polling.pause() {
+            return Err(Interrupted).context(PARTWAY);
+        }
+    }
+}
+
+struct Submitter<'a> {
+    request: &'a Request<'a>,
+    store: &'a Store,
+    drafter: Drafter<'a>,
+}
+
+impl Submitter<'_> {
+    fn round(&mut self) -> Result<Next> {
+        // The queue is read first: a job that ends in between is then adopted or cached, but never neither.
+        let mut queue = match Submission::read_queue(&Submission::all(self.store)) {
+            Ok(queue) => queue,
+            Err(error) => return Ok(Next::Unknown(error)),
+        };
+        let gc = self.store.hold_off_gc();
+        let draft = self.drafter.draft(&queue)?;
+        if draft.batches.is_empty() {
+            return Ok(Next::Finish(draft.outcomes));
+        }
+        // A submission on record for a cluster that does not exist would make every later look at the queue fail.
+        if let Err(error) = queue.include(draft.submission.clusters()) {
+            return Ok(Next::Unknown(error));
+        }
+        draft.submission.write()?;
+        let live = self.store.start_run(&draft.submission.folder)?;
+        live.register(&draft.outcomes.iter().filter_map(|outcome| outcome.key).collect_vec())?;
+        drop(gc);
+
+        let Some(blocked) = self.send(&draft, &queue).context(PARTWAY)? else {
+            return Ok(Next::Finish(draft.outcomes));
+        };
+        if blocked.number == 0 {
+            self.store.finish_run(live, None)?;
+            fs::remove_dir_all(&draft.submission.folder)?;
+        }
+        self.get_past(blocked, &draft, &queue).context(PARTWAY)
+    }
+
+    fn send(&mut self, draft: &Draft, queue: &Queue) -> Result<Option<Blocked>> {
+        for (number, array) in draft.submission.arrays.iter().enumerate() {
+            let (call, Readiness::Ready) = self.drafter.call(draft, number, queue)? else {
+                return Ok(Some(Blocked { number, refusal: None }));
+            };
+            match call.send()? {
+                Answer::Accepted(id) => {
+                    draft.submission.note_cluster(array, &id.cluster)?;
+                    self.drafter.assign(draft, number, &id);
+                }
+                Answer::Refused(refusal) => return Ok(Some(Blocked { number, refusal: Some(refusal) })),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Tightens the bounds of the blocked stage, or chooses to wait. Fails if neither can help.
+    fn get_past(&mut self, blocked: Blocked, draft: &Draft, queue: &Queue) -> Result<Next> {
+        let batch = &draft.batches[blocked.number];
+        let stage = &self.request.experiment.stages[batch.stage].name;
+        let Some(Refusal { limit, words }) = blocked.refusal else {
+            return Ok(
+                self.wait(format!("waiting to submit `{stage}` until its turn comes from another cluster"), queue)
+            );
+        };
+        let bounds = self.drafter.bounds.entry(batch.stage).or_default();
+        if limit == Limit::Time {
+            if batch.jobs_per_task() == 1 || batch.time().is_none() {
+                bail!("`{stage}` asks for more time than Slurm allows ({words}); lower `resources.time` or `--time`");
+            }
+            bounds.jobs_per_task = batch.jobs_per_task() / 2;
+            return Ok(Next::Repack);
+        }
+
+        let clusters = &draft.submission.arrays[blocked.number].clusters;
+        let just_sent: usize = draft.batches[..blocked.number].iter().map(|sent| sent.tasks.len()).sum();
+        // The limit has admitted xyexp's tasks, and they will end. So an array no larger than their number gets its
+        // turn, and packing it any tighter would leave the cluster's nodes unused.
+        let sure_to_fit = (just_sent + queue.count_active(clusters, NAME_PREFIX)).max(1);
+        if batch.tasks.len() > sure_to_fit {
+            bounds.tasks_per_array = (batch.tasks.len() / 2).max(sure_to_fit);
+            return Ok(Next::Repack);
+        }
+        if limit == Limit::OwnJobs && just_sent + queue.count_active(clusters, "") == 0 {
+            bail!(
+                "Slurm refuses even one task of `{stage}` ({words}), though you have none in the queue; check the \
+                 account, partition and QOS in slurm.yaml"
+            );
+        }
+        Ok(self.wait(format!("waiting to submit `{stage}` until the queue has room ({words})"), queue))
+    }
+
+    fn wait(&self, reason: String, queue: &Queue) -> Next {
+        match queue.describe(self.drafter.ledger.places()) {
+            Some(tasks) => Next::Wait(format!("{reason}. {tasks}")),
+            None => Next::Wait(reason),
+        }
+    }
+
+    fn finish(self, outcomes: Vec<Outcome>) -> Submitted {
+        let ledger = self.drafter.ledger;
+        let assignments = outcomes.iter().filter_map(|outcome| ledger.of(outcome.job));
+        Submitted { adopted: assignments.filter(|assignment| assignment.adopted).count(), outcomes, ledger }
+    }
 }
