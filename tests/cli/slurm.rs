@@ -1,10 +1,28 @@
 //! The Slurm executor, against the real Slurm that `scripts/with-slurm` starts.
 
+mod clusters;
+mod endings;
+mod environment;
+mod limits;
+mod options;
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::Child;
+
 use itertools::Itertools;
 
 use crate::project::{FILE, Finished, Project, STUDY, files_in, repository, skip, wait_until};
 
 const ON_SLURM: &str = "--executor slurm";
+const DETACHED: &str = "run e.yaml --executor slurm --detach";
+const HELD: &str = "options: [--hold]";
+/// Two tasks, of which the second waits for the first.
+const CHAIN: &str = "
+stages:
+  first: {kind: mcmc, size: 4, temperatures: 1, samples: 20}
+  second: {kind: observables, inputs: {samples: first}}
+";
 const TRAINING: &str = "
 stages:
   data: {kind: mcmc, size: 8, temperatures: [0.5, 1.5], samples: 200}
@@ -25,28 +43,75 @@ fn shell(project: &Project, line: &str) -> String {
     Finished::of(project.program("sh").args(["-c", line]).spawn().unwrap()).exits(0).out
 }
 
-/// The number, state and name of each of this project's tasks, past or present.
-fn tasks(project: &Project) -> Vec<[String; 3]> {
-    let listed = shell(project, "squeue --noheader --array --states=all --format='%i|%T|%j|%Z'");
+/// A line of squeue.
+struct Task {
+    id: String,
+    state: String,
+    name: String,
+}
+
+impl Task {
+    fn is_active(&self) -> bool {
+        ["PENDING", "RUNNING", "COMPLETING"].contains(&self.state.as_str())
+    }
+}
+
+/// Runs one of Slurm's commands as it is, without the project's variables or its intercepted commands.
+fn slurm(line: &str) -> String {
+    shell(&Project::new(""), line)
+}
+
+/// This project's tasks, past or present.
+fn tasks(project: &Project) -> Vec<Task> {
+    let listed = slurm("squeue --noheader --array --states=all --sort=i --format='%i|%T|%j|%Z'");
     let ours = listed.lines().filter(|line| line.contains(project.folder.path().to_str().unwrap()));
-    ours.map(|line| line.split('|').map(str::to_owned).next_array().unwrap()).collect()
+    let task = |line: &str| {
+        let [id, state, name] = line.split('|').map(str::to_owned).next_array().unwrap();
+        Task { id, state, name }
+    };
+    ours.map(task).collect()
+}
+
+fn tasks_of(project: &Project, stage: &str) -> Vec<Task> {
+    tasks(project).into_iter().filter(|task| task.name.starts_with(&format!("xy-{stage}-"))).collect()
 }
 
 fn arrays(project: &Project) -> usize {
-    tasks(project).iter().map(|[_, _, name]| name).unique().count()
+    tasks(project).iter().map(|task| &task.name).unique().count()
+}
+
+fn active_tasks(project: &Project) -> usize {
+    tasks(project).iter().filter(|task| task.is_active()).count()
 }
 
 fn wait_for_the_queue(project: &Project) {
-    wait_until("the queue is empty", || {
-        tasks(project).iter().all(|[_, state, _]| !["PENDING", "RUNNING", "COMPLETING"].contains(&state.as_str()))
-    });
+    wait_until("the queue is empty", || active_tasks(project) == 0);
+}
+
+/// Asserts that Slurm has each of `settings` on record for the first task of `stage`.
+#[track_caller]
+fn assert_granted(project: &Project, stage: &str, settings: &[&str]) {
+    let shown = slurm(&format!("scontrol show job {}", tasks_of(project, stage)[0].id));
+    assert!(settings.iter().all(|setting| shown.split_whitespace().contains(setting)), "{settings:?} in:\n{shown}");
+}
+
+/// The files under `cache/slurm` whose names end in `ending`.
+fn submitted_files(project: &Project, ending: &str) -> Vec<PathBuf> {
+    files_in(&project.path("cache/slurm")).into_iter().filter(|file| file.to_string_lossy().ends_with(ending)).collect()
+}
+
+/// Waits until a running command has written `words` to standard error.
+#[track_caller]
+fn wait_to_hear(child: &mut Child, words: &str) {
+    // Byte by byte, so that all that follows is left for `Finished`.
+    let mut lines = BufReader::with_capacity(1, child.stderr.as_mut().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains(words)), "it ended without saying `{words}`");
 }
 
 /// Waits until the model trains, and returns its task's number.
 fn training_task(project: &Project) -> String {
     wait_until("the model trains", || project.xyexp("logs e.yaml model").out.contains("step=100"));
-    tasks(project).into_iter().find(|[_, state, name]| name.starts_with("xy-model") && state == "RUNNING").unwrap()[0]
-        .clone()
+    tasks_of(project, "model").into_iter().find(|task| task.state == "RUNNING").unwrap().id
 }
 
 fn assert_resumed_with_the_same_bytes(project: &Project) {
@@ -58,7 +123,7 @@ fn assert_resumed_with_the_same_bytes(project: &Project) {
 
 /// Puts a script in front of one of Slurm's commands. `$REAL` is the command itself.
 fn intercept(project: Project, command: &str, script: &str) -> Project {
-    let real = shell(&project, &format!("command -v {command}"));
+    let real = slurm(&format!("command -v {command}"));
     project.write(&format!("bin/{command}"), format!("#!/bin/sh\nREAL={real}\n{script}\n"));
     shell(&project, "chmod +x bin/*");
     let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
@@ -68,7 +133,7 @@ fn intercept(project: Project, command: &str, script: &str) -> Project {
 #[test]
 fn scripts_can_be_seen_anywhere_and_keep_names_as_text() {
     let stage = "'a\"; touch $(x)\\n#SBATCH --wrong': {kind: train, inputs: {data: data}, resources: {cpus: 3, memory: 2GiB, time: '01:30:00', device: cuda}}";
-    let project = Project::new(&format!("{STUDY}  {stage}"));
+    let project = Project::new(&format!("{STUDY}  {stage}")).with("PATH", "/nowhere");
     project.write(
         "slurm.yaml",
         "partition: short\naccount: 1234\noptions: [--qos=low]\nsetup: [module load cuda]\nmax_running: 5",
@@ -182,9 +247,7 @@ fn edits_while_jobs_are_queued_never_reach_their_results() {
     project.write("go", "");
     wait_for_the_queue(&project);
     project.xyexp("cache gc").exits(0);
-    let logs = files_in(&project.path("cache/slurm"))
-        .into_iter()
-        .filter(|file| file.extension().is_some_and(|ending| ending == "log"));
+    let logs = submitted_files(&project, ".log").into_iter();
     assert!(logs.map(|log| std::fs::read_to_string(log).unwrap()).any(|log| log.contains("changed during the run")));
     assert_eq!(project.xyexp("plan e.yaml --json").with_status("stale"), ["data", "note"]);
     project.write(FILE, stages);
@@ -206,7 +269,7 @@ fn a_sweep_past_the_array_limit_is_packed() {
 fn cancel_ends_this_experiments_jobs_and_no_others() {
     let Some(project) = on_cluster(TRAINING) else { return };
     project.write("other.yaml", TRAINING.replace("200", "201"));
-    project.write("slurm.yaml", "options: [--hold]");
+    project.write("slurm.yaml", HELD);
     for file in [FILE, "other.yaml"] {
         project.xyexp(&format!("run {file} --executor slurm --detach")).exits(0);
     }
