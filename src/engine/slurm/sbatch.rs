@@ -94,8 +94,6 @@ impl Call {
     pub fn send(&self) -> Result<Answer> {
         fs::write(self.script_path(), &self.script)?;
         let mut sbatch = Command::new("sbatch");
-        // A submitter that is itself in a job would hand that job's number of cores on to the tasks.
-        sbatch.env_remove("SLURM_CPUS_PER_TASK");
         for variable in &self.unset {
             sbatch.env_remove(variable);
         }

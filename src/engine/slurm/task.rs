@@ -138,8 +138,7 @@ fn compute(submission: &Submission, entries: &[Entry], store: &Store, host: &Hos
     let is_network = |&job: &usize| experiment.stage_of(job).kind.about().nature == Nature::Network;
     let gpus = if own.keys().any(is_network) { (host.gpus)()? } else { Vec::new() };
     let settings = Settings {
-        // The first is set only by `--cpus-per-task`, and not by `--cpus-per-gpu` or `--exclusive`.
-        cores: number("SLURM_CPUS_PER_TASK").or(number("SLURM_CPUS_ON_NODE")).unwrap_or(1).max(1),
+        cores: number("SLURM_CPUS_PER_TASK").unwrap_or(1).max(1),
         keep_going: true,
         forces: &|job| own.get(&job) == Some(&true),
         computes: &|job| own.contains_key(&job),

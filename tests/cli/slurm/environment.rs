@@ -58,14 +58,3 @@ fn module_works_from_a_shell_that_does_not_export_it_and_the_users_path_still_co
     project.write("slurm.yaml", "setup: [module load cuda]");
     assert!(seen_by_a_plugin(&project).starts_with("cuda\n/my/venv:"));
 }
-
-#[test]
-fn a_task_does_not_inherit_the_cores_of_the_job_that_submits_it() {
-    let Some(project) = on_cluster("stages: {data: {kind: mcmc, size: 4, temperatures: 1, samples: 20}}") else {
-        return;
-    };
-    let project = project.with("SLURM_CPUS_PER_TASK", "7");
-    project.write("slurm.yaml", "setup: ['echo \"${SLURM_CPUS_PER_TASK:-none}\" > \"$PROJECT/cores\"']");
-    project.run(ON_SLURM);
-    assert_eq!(project.read("cores"), "none\n");
-}
