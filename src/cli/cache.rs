@@ -1,18 +1,19 @@
 //! `xyexp cache`.
 
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bytesize::ByteSize;
 use itertools::Itertools;
 
-use super::target::{CacheChoice, ExperimentChoice, local_project};
+use super::gc::Gc;
+use super::needs::needs;
+use super::recording::{Invocation, Recording};
+use super::target::{self, CacheChoice, ExperimentChoice, local_project};
 use super::{print, say};
 use crate::engine;
-use crate::experiment::Experiment;
 use crate::stage::Registry;
-use crate::store::Store;
+use crate::store::{Ending, Store};
 use crate::text;
 
 /// Inspect, check, clean or copy the cache
@@ -26,19 +27,12 @@ pub struct Cache {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show the size of each experiment's latest run, and of the whole cache
+    /// Show the disk space of each experiment's latest run, and of the whole cache
     Info,
     /// Hash everything again, and evict what is damaged
     Verify,
-    /// List, then delete, what no experiment's latest run and no live run uses
-    Gc {
-        /// Only list
-        #[arg(long, short = 'n')]
-        dry_run: bool,
-        /// Do not ask first, even on a terminal
-        #[arg(long, short)]
-        yes: bool,
-    },
+    /// List, then delete, what no experiment file declares and no latest, named or unfinished run uses
+    Gc(Gc),
     /// Add an experiment's results to another cache
     #[command(after_help = "Example:\n  xyexp cache copy limited.yaml --set size=16 --to /mnt/laptop/study/cache")]
     Copy {
@@ -54,87 +48,81 @@ impl Cache {
     pub fn run(self, kinds: Registry) -> Result<()> {
         let local = || Store::open(&self.cache.folder(&local_project()));
         match &self.action {
-            Action::Info => info(&local()?),
+            Action::Info => info(&local()?, &kinds),
             Action::Verify => verify(&local()?),
-            Action::Gc { dry_run, yes } => collect(&local()?, *dry_run, *yes),
-            Action::Copy { experiment, to } => {
-                let experiment = experiment.load(kinds)?;
-                copy(&experiment, &Store::open(&self.cache.folder(&experiment.project))?, to)
+            Action::Gc(gc) => gc.run(&local()?, &kinds),
+            Action::Copy { experiment, to } => self.copy(experiment, to, kinds),
+        }
+    }
+
+    fn copy(&self, choice: &ExperimentChoice, to: &Path, kinds: Registry) -> Result<()> {
+        let ((source, project), overrides) = (choice.read()?, choice.overrides());
+        let experiment = &target::load(&source, project, &overrides, kinds)?;
+        let from = Store::open(&self.cache.folder(&experiment.project))?;
+        let mut outcomes = engine::current(experiment, &from, &experiment.select(&[])?)?;
+        let target = create(to)?;
+        target.seen_outside().clone_from(&from.seen_outside());
+        let invocation =
+            Invocation { experiment, source: &source, overrides: &overrides, name: None, stages: &[], forced: &[] };
+        let recording = Recording::start(&target, &invocation)?;
+        let gc = target.hold_off_gc();
+        recording.live.register(&outcomes.iter().filter_map(|outcome| outcome.key).collect_vec())?;
+        drop(gc);
+        let (mut new, mut there) = (0, 0);
+        for record in outcomes.iter_mut().filter_map(|outcome| outcome.record.as_mut()) {
+            if let Some(stored) = target.lookup(record.key) {
+                (*record, there) = (stored, there + 1);
+            } else {
+                (*record, new) = (target.copy_from(&from, record)?, new + 1);
             }
         }
+        recording.finish(&outcomes, Ending::Copied)?;
+        let stale = outcomes.len() - new - there;
+        print(format!(
+            "copied {new} jobs to {}; {there} were there already, and {stale} have no result yet\n",
+            to.display()
+        ))
     }
 }
 
-fn info(store: &Store) -> Result<()> {
-    let mut text = String::new();
-    for usage in store.usages()?.iter().sorted_by_key(|usage| &usage.name) {
-        let size = ByteSize(store.size_of(usage.jobs.iter().map(|job| job.key)));
-        text += &format!("{}: {} jobs, {size}\n", text::printable(&usage.name), usage.jobs.len());
+/// Opens a cache for writing, and says what had to be mended.
+pub fn create(root: &Path) -> Result<Store> {
+    let store = Store::create(root)?;
+    if store.found_format_damaged() {
+        say(format_args!("note: the file FORMAT in {} was damaged, and has been written anew", root.display()));
     }
-    let (keys, unused) = (store.keys(), ByteSize(store.garbage()?.bytes));
-    let (count, size) = (keys.len(), ByteSize(store.size_of(keys)));
-    print(format!(
-        "{text}in all, at {}: {count} jobs, {size}; `xyexp cache gc` would free {unused}\n",
-        store.root().display()
-    ))
+    Ok(store)
+}
+
+fn info(store: &Store, kinds: &Registry) -> Result<()> {
+    let mut text = String::new();
+    for usage in store.usages().iter().sorted_by_key(|usage| &usage.name) {
+        let space = ByteSize(store.space_of(usage.jobs.iter().map(|job| job.key)));
+        text += &format!("{}: {} jobs, {space}\n", text::printable(&usage.name), usage.jobs.len());
+    }
+    let (root, count, space) = (store.root().display(), store.job_count(), ByteSize(store.space()));
+    print(format!("{text}in all, at {root}: {count} jobs, {space} on disk\n"))?;
+    print(format!("`xyexp cache gc` would free {}\n", ByteSize(store.garbage(needs(store, kinds)?)?.bytes())))
 }
 
 fn verify(store: &Store) -> Result<()> {
+    if store.found_format_damaged() {
+        create(store.root())?;
+    }
     let verdict = store.verify()?;
-    let checked = format!("checked {} files of {} jobs", verdict.objects, verdict.records);
-    print(match (verdict.damaged_objects, verdict.evicted_records) {
-        (0, 0) => format!("{checked}: all are whole\n"),
-        (files, jobs) => {
-            format!("{checked}: evicted {files} damaged files and {jobs} jobs, which the next run computes again\n")
-        }
-    })
-}
-
-fn collect(store: &Store, dry_run: bool, yes: bool) -> Result<()> {
-    engine::slurm::retire(store, !dry_run);
-    let garbage = store.garbage()?;
-    if garbage.is_empty() {
-        return print("nothing to delete\n");
+    let mut findings = Vec::new();
+    if verdict.damaged_objects + verdict.evicted_records > 0 {
+        findings.push(format!(
+            "evicted {} damaged files and {} jobs, which the next run computes again",
+            verdict.damaged_objects, verdict.evicted_records
+        ));
     }
-    let by_kind = garbage.jobs.iter().map(|(kind, bytes)| (kind, *bytes)).into_group_map().into_iter().sorted();
-    let lines = by_kind
-        .map(|(kind, sizes)| format!("{kind}: {} unused jobs, {}\n", sizes.len(), ByteSize(sizes.iter().sum())))
-        .join("");
-    print(format!(
-        "{lines}{} would be freed, with logs and unfinished work, and without files that are shared\n",
-        ByteSize(garbage.bytes)
-    ))?;
-    if dry_run {
-        return Ok(());
+    if verdict.damaged_in_history > 0 {
+        findings.push(format!(
+            "{} files of the history are damaged, so some runs cannot be read",
+            verdict.damaged_in_history
+        ));
     }
-    if !yes && std::io::stdin().is_terminal() {
-        say("Delete? [y/N]");
-        if !std::io::stdin()
-            .lines()
-            .next()
-            .transpose()?
-            .is_some_and(|answer| answer.trim().to_lowercase().starts_with('y'))
-        {
-            return Ok(());
-        }
-    }
-    print(format!("freed {}\n", ByteSize(store.collect(&garbage)?)))
-}
-
-fn copy(experiment: &Experiment, source: &Store, to: &Path) -> Result<()> {
-    let outcomes = engine::current(experiment, source, &experiment.select(&[])?)?;
-    let records = outcomes.iter().filter_map(|outcome| outcome.record.as_deref()).collect_vec();
-    let target = Store::create(to)?;
-    let live = target.start_run(&experiment.file)?;
-    live.register(&records.iter().map(|record| record.key).collect_vec())?;
-    let new = records
-        .iter()
-        .map(|record| target.copy_from(source, record))
-        .fold_ok(0, |count, is_new| count + usize::from(is_new))?;
-    target.finish_run(live, engine::usage_after(experiment, &target, &outcomes).as_ref())?;
-    let (there, stale) = (records.len() - new, outcomes.len() - records.len());
-    print(format!(
-        "copied {new} jobs to {}; {there} were there already, and {stale} have no result yet\n",
-        to.display()
-    ))
+    let findings = if findings.is_empty() { "all are whole".to_owned() } else { findings.join("; ") };
+    print(format!("checked {} files of {} jobs: {findings}\n", verdict.objects, verdict.records))
 }

@@ -1,23 +1,31 @@
 //! `xyexp compare`.
 
 use anyhow::Result;
+use itertools::Itertools;
 
+use super::differences::{self, JobsByLabels};
 use super::target::Target;
-use super::{outcomes, print, say};
-use crate::engine;
-use crate::report::Format;
+use super::view::{self, JobResult, View, ViewedJob};
+use super::{past, print, say};
+use crate::report::{Comparison, Format};
 use crate::source::Invalid;
 use crate::stage::Registry;
+use crate::store::Run;
 
 /// Print the summaries of the current jobs, with mean and standard error over a `seed` axis
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  xyexp compare limited.yaml --sort overlap_energy --format markdown")]
+#[command(after_help = "Examples:
+  xyexp compare limited.yaml --sort overlap_energy --format markdown
+  xyexp compare limited.yaml scores --run 12 --run paper")]
 pub struct Compare {
     #[command(flatten)]
     target: Target,
     /// Compare only these stages
     #[arg(value_name = "STAGE")]
     stages: Vec<String>,
+    /// Read this run of `xyexp history`, whatever the file says now; several are shown with what differs
+    #[arg(long = "run", value_name = "NUMBER|NAME", conflicts_with_all = ["set", "sweep"])]
+    runs: Vec<String>,
     /// Sort by a column (highest first), or by an axis or `stage` (rising); a leading - reverses that
     #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     sort: Option<String>,
@@ -30,26 +38,102 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self, kinds: Registry) -> Result<()> {
-        let (experiment, store) = self.target.open(kinds)?;
-        let mut outcomes = engine::current(&experiment, &store, &experiment.select(&self.stages)?)?;
-        outcomes
-            .retain(|outcome| self.stages.is_empty() || self.stages.contains(&experiment.stage_of(outcome.job).name));
-        let mut comparison = outcomes::comparison(&experiment, &outcomes);
+        let (_, views) = view::open(&self.target, &self.runs, &self.stages, kinds)?;
+        let mut table = Table::new(&views);
+        let mut comparison = table.comparison(&self);
         if let Some(by) = self.sort.as_ref().filter(|_| !comparison.entries.is_empty()) {
             comparison
                 .sort(by)
                 .map_err(|advice| Invalid::new(format!("--sort {by}: the table has no such column"), advice))?;
         }
-        match outcomes.iter().filter(|outcome| outcome.record.is_none()).count() {
-            0 if comparison.entries.is_empty() => {
-                say("note: no stage writes a summary, so there is nothing to compare")
-            }
-            0 => {}
-            stale => say(format_args!(
-                "note: {stale} of {} jobs have no result yet and are left out; `xyexp run` computes them",
-                outcomes.len()
-            )),
+        views.iter().for_each(|view| self.note_gaps(view));
+        if comparison.entries.is_empty()
+            && views.iter().flat_map(|view| self.chosen(view)).all(|job| job.record().is_some())
+        {
+            say("note: no stage writes a summary, so there is nothing to compare");
         }
-        print(comparison.render(if self.json { Format::Json } else { self.format })?)
+        let keys = table.keys(&comparison);
+        print(comparison.render_with_keys(if self.json { Format::Json } else { self.format }, Some(&keys))?)
+    }
+
+    fn chosen<'v>(&self, view: &'v View) -> impl Iterator<Item = &'v ViewedJob> {
+        view.jobs.iter().filter(|job| self.stages.is_empty() || self.stages.contains(&job.stage))
+    }
+
+    fn note_gaps(&self, view: &View) {
+        let all = self.chosen(view).count();
+        let stale = self.chosen(view).filter(|job| matches!(job.result, JobResult::NotComputed)).count();
+        let deleted = self.chosen(view).filter(|job| matches!(job.result, JobResult::Deleted)).count();
+        match view.run.as_ref().map(past::describe) {
+            None if stale > 0 => say(format_args!(
+                "note: {stale} of {all} jobs have no result yet and are left out; `xyexp run` computes them"
+            )),
+            Some(run) if stale + deleted > 0 => say(format_args!(
+                "note: of the {all} jobs of {run}, {stale} have no result and {deleted} have been deleted from the cache; they are left out"
+            )),
+            _ => {}
+        }
+    }
+}
+
+/// Puts the rows of one view, or of several runs, into one comparison.
+struct Table<'a> {
+    views: &'a [View],
+    jobs: Vec<JobsByLabels<'a>>,
+    /// The column that tells several runs apart. It gives way to an axis of the same name.
+    run_column: &'static str,
+    /// For each view, its label in that column.
+    run_labels: Vec<String>,
+}
+
+impl<'a> Table<'a> {
+    fn new(views: &'a [View]) -> Self {
+        let has_such_axis = views.iter().flat_map(|view| &view.jobs).any(|job| job.axes.contains_key("run"));
+        let runs = views.iter().filter_map(|view| view.run.as_ref()).collect_vec();
+        let label = |run: &&Run| match &run.name {
+            Some(name) if runs.iter().filter(|other| other.name == run.name).count() == 1 => name.clone(),
+            _ => run.number.to_string(),
+        };
+        Self {
+            views,
+            jobs: views.iter().map(JobsByLabels::new).collect(),
+            run_column: if has_such_axis { "history.run" } else { "run" },
+            run_labels: runs.iter().map(label).collect(),
+        }
+    }
+
+    fn comparison(&mut self, command: &Compare) -> Comparison {
+        let has_several = self.views.len() > 1;
+        let differing = if has_several { differences::differing(self.views) } else { Vec::new() };
+        let mut whole = Comparison::default();
+        for (place, view) in self.views.iter().enumerate() {
+            let summaries =
+                command.chosen(view).filter_map(|job| Some((job.stage.as_str(), &job.axes, &job.record()?.summary)));
+            for mut entry in Comparison::new(summaries).entries {
+                for parameter in &differing {
+                    let cell = parameter.cell(self.jobs[place].matching(&parameter.stage, &entry.axes));
+                    entry.axes.insert(parameter.column(), cell);
+                }
+                if has_several {
+                    entry.axes.shift_insert(0, self.run_column.to_owned(), self.run_labels[place].clone());
+                }
+                whole.entries.push(entry);
+            }
+        }
+        whole
+    }
+
+    /// For each row, the keys of the jobs whose summaries it averages.
+    fn keys(&mut self, comparison: &Comparison) -> Vec<Vec<String>> {
+        let mut keys = Vec::new();
+        for entry in &comparison.entries {
+            let label = entry.axes.get(self.run_column);
+            let place = self.run_labels.iter().position(|other| Some(other) == label).unwrap_or(0);
+            let records = self.jobs[place].matching(&entry.stage, &entry.axes).iter().filter_map(|job| job.record());
+            keys.push(
+                records.filter(|record| !record.summary.is_empty()).map(|record| record.key.to_string()).collect(),
+            );
+        }
+        keys
     }
 }

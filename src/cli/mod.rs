@@ -3,19 +3,26 @@
 mod cache;
 mod compare;
 mod devices;
+mod differences;
 mod export;
+mod gc;
 mod graph;
+mod history;
 mod init;
 mod kinds;
 mod logs;
+mod needs;
 mod outcomes;
+mod past;
 mod plan;
+mod recording;
 mod results;
 mod run;
 mod schema;
 mod signals;
 mod slurm;
 mod target;
+mod view;
 mod worker;
 
 use std::io::Write;
@@ -55,6 +62,7 @@ enum Command {
     Compare(compare::Compare),
     Export(export::Export),
     Logs(logs::Logs),
+    History(history::History),
     Graph(graph::Graph),
     Cancel(slurm::Cancel),
     Cache(cache::Cache),
@@ -94,6 +102,7 @@ fn dispatch(command: Command, kinds: Registry) -> Result<()> {
         Command::Compare(command) => command.run(kinds),
         Command::Export(command) => command.run(kinds),
         Command::Logs(command) => command.run(kinds),
+        Command::History(command) => command.run(),
         Command::Graph(command) => command.run(kinds),
         Command::Cache(command) => command.run(kinds),
         Command::Init(command) => command.run(&kinds),

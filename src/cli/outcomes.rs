@@ -21,6 +21,7 @@ struct Listed<'a> {
     reason: &'a str,
     /// How long the job took when it ran.
     seconds: Option<f64>,
+    core_seconds: Option<f64>,
 }
 
 pub fn print_json(experiment: &Experiment, outcomes: &[Outcome]) -> Result<()> {
@@ -31,6 +32,7 @@ pub fn print_json(experiment: &Experiment, outcomes: &[Outcome]) -> Result<()> {
         status: *status,
         reason,
         seconds: record.as_ref().map(|record| record.provenance.seconds),
+        core_seconds: record.as_ref().map(|record| record.provenance.core_seconds()),
     });
     print(format!("{{\"jobs\":{}}}\n", serde_json::to_string(&jobs.collect_vec())?))
 }

@@ -8,17 +8,18 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 
 use super::devices::Placement;
+use super::recording::{Invocation, Recording};
 use super::results::ResultsFolder;
 use super::signals::stop_flag;
 use super::target::{self, Target};
-use super::{outcomes, print, say};
+use super::{cache, outcomes, past, print, say};
 use crate::engine::slurm::{self, Frozen, Site};
 use crate::engine::{self, Outcome, Settings, Status};
 use crate::experiment::Experiment;
 use crate::report::Format;
 use crate::source::Invalid;
 use crate::stage::{DeviceChoice, Interrupted, Registry};
-use crate::store::{Damaged, LiveRun, Store};
+use crate::store::{Damaged, Ending, Store};
 use crate::text;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -40,6 +41,9 @@ pub struct Run {
     /// Run only these stages and what they need
     #[arg(value_name = "STAGE")]
     stages: Vec<String>,
+    /// Name the run: `cache gc` then keeps it, and --run takes the name
+    #[arg(long, value_parser = past::parse_name)]
+    name: Option<String>,
     /// Where the report and tables go [default: results/NAME in the project]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -76,7 +80,7 @@ pub struct Run {
 struct Checked<'a> {
     experiment: &'a Experiment,
     store: &'a Store,
-    live: LiveRun,
+    recording: Recording<'a>,
     results: ResultsFolder,
     stop: &'a AtomicBool,
     started: Instant,
@@ -84,6 +88,14 @@ struct Checked<'a> {
 
 /// What to open first, if the results folder was written.
 type Published = Result<Option<PathBuf>>;
+
+impl Checked<'_> {
+    fn publish(&self, outcomes: &[Outcome]) -> Published {
+        // Two runs of one file write the same folder. A full cache is no reason to withhold the results.
+        let _turn = self.store.lock("results").ok();
+        self.results.publish(self.experiment, self.store, outcomes)
+    }
+}
 
 impl Run {
     pub fn run(self, kinds: Registry) -> Result<()> {
@@ -95,7 +107,7 @@ impl Run {
             ));
         }
         let ((source, project), overrides) = (self.target.experiment.read()?, self.target.experiment.overrides());
-        let experiment = &target::load(&source, project.clone(), &overrides, kinds)?;
+        let experiment = &target::load(&source, project.clone(), &overrides, kinds.clone())?;
         let jobs = &experiment.select(&self.stages)?;
         let forced = self.force.iter().map(|name| experiment.stage_named(name)).collect::<Result<Vec<_>, _>>()?;
         let forces = &|job: usize| forced.contains(&experiment.jobs[job].stage);
@@ -105,16 +117,30 @@ impl Run {
         let results = ResultsFolder::choose(experiment, self.out.as_deref())?;
         let cache = self.target.cache.folder(&project);
         let open = || -> Result<_> {
-            let store = Store::create(&cache)?;
+            let store = cache::create(&cache)?;
             engine::refuse_oversized(experiment, &store, jobs)?;
-            Ok((store.start_run(&experiment.file)?, store, stop_flag()?))
+            if let Some(name) = &self.name {
+                past::check_name_is_free(&store, name, experiment, jobs, !forced.is_empty())?;
+            }
+            if !forced.is_empty() {
+                past::settle_open_runs(&store, &kinds)?;
+            }
+            Ok((store, stop_flag()?))
+        };
+        let invocation = Invocation {
+            experiment,
+            source: &source,
+            overrides: &overrides,
+            name: self.name.as_deref(),
+            stages: &self.stages,
+            forced: &self.force,
         };
 
         if self.executor == Executor::Slurm {
             let site = Site::read(self.site.as_deref(), &project)?;
             let request = slurm::Request {
                 experiment,
-                frozen: Frozen { source, project, overrides },
+                frozen: Frozen { source: source.clone(), project, overrides: overrides.clone() },
                 jobs,
                 forces,
                 device: self.device,
@@ -124,12 +150,14 @@ impl Run {
                 return print(slurm::preview(&request, &Store::open(&cache)?)?);
             }
             slurm::require()?;
-            let (live, store, stop) = open()?;
+            let (store, stop) = open()?;
+            let recording = Recording::start(&store, &invocation)?;
             return self
-                .on_cluster(Checked { experiment, store: &store, live, results, stop: &stop, started }, &request);
+                .on_cluster(Checked { experiment, store: &store, recording, results, stop: &stop, started }, &request);
         }
         let placement = Placement::new(self.device, experiment, jobs)?;
-        let (live, store, stop) = open()?;
+        let (store, stop) = open()?;
+        let recording = Recording::start(&store, &invocation)?;
         let cores = self
             .jobs
             .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |cores| cores.get().min(4096));
@@ -141,20 +169,25 @@ impl Run {
             gpus: &|wanted| placement.gpus(wanted),
             stop: &stop,
         };
-        self.here(Checked { experiment, store: &store, live, results, stop: &stop, started }, jobs, settings)
+        self.here(Checked { experiment, store: &store, recording, results, stop: &stop, started }, jobs, settings)
     }
 
     fn here(&self, run: Checked, jobs: &[usize], settings: Settings) -> Result<()> {
-        let mut outcomes = engine::run(run.experiment, run.store, &run.live, jobs, &settings)?;
-        let mut published = run.results.publish(run.experiment, run.store, &outcomes);
+        let mut outcomes = engine::run(run.experiment, run.store, &run.recording.live, jobs, &settings)?;
+        let mut published = run.publish(&outcomes);
         if published.as_ref().is_err_and(|error| error.is::<Damaged>()) {
             // The damaged file has been evicted, so a second pass computes it again.
-            let again =
-                engine::run(run.experiment, run.store, &run.live, jobs, &Settings { forces: &|_| false, ..settings })?;
+            let again = engine::run(
+                run.experiment,
+                run.store,
+                &run.recording.live,
+                jobs,
+                &Settings { forces: &|_| false, ..settings },
+            )?;
             let latest =
                 |(first, second): (Outcome, Outcome)| if second.status == Status::Cached { first } else { second };
             outcomes = outcomes.into_iter().zip(again).map(latest).collect();
-            published = run.results.publish(run.experiment, run.store, &outcomes);
+            published = run.publish(&outcomes);
         }
         self.conclude(run, &outcomes, published)
     }
@@ -174,25 +207,30 @@ impl Run {
                 "the jobs stay in the queue: `xyexp plan` shows them, this command without --detach waits for them, and `xyexp cancel` ends them",
             );
         }
-        let published = run.results.publish(run.experiment, run.store, &outcomes);
+        let published = run.publish(&outcomes);
         self.conclude(run, &outcomes, published)
     }
 
     /// Notes what the run used, prints its outcome, and fails if it did not finish.
     fn conclude(
         &self,
-        Checked { experiment, store, live, stop, started, .. }: Checked,
+        Checked { experiment, store, recording, stop, started, .. }: Checked,
         outcomes: &[Outcome],
         published: Published,
     ) -> Result<()> {
         slurm::retire(store, false);
-        let registered = store.finish_run(live, engine::usage_after(experiment, store, outcomes).as_ref());
+        let number = recording.number();
+        let recorded = recording.finish(outcomes, ending(outcomes, &published, stop));
         if self.json {
             outcomes::print_json(experiment, outcomes)?;
         } else {
             print(outcomes::comparison(experiment, outcomes).render(Format::Table)?)?;
         }
-        say(format_args!("{} in {}", outcomes::tally(outcomes), text::duration(started.elapsed().as_secs_f64())));
+        say(format_args!(
+            "{} in {} (run {number})",
+            outcomes::tally(outcomes),
+            text::duration(started.elapsed().as_secs_f64())
+        ));
         let unfinished = outcomes.iter().filter(|outcome| outcome.record.is_none() && !self.detach);
         if let Some(Outcome { job, reason, .. }) = unfinished.min_by_key(|outcome| outcome.status != Status::Failed) {
             if stop.load(Ordering::Relaxed) {
@@ -201,6 +239,18 @@ impl Run {
             bail!("{} did not finish: {}", experiment.job_name(*job), reason.lines().next().unwrap_or_default());
         }
         published?.inspect(|place| say(format_args!("results: {}", place.display())));
-        registered
+        recorded
+    }
+}
+
+fn ending(outcomes: &[Outcome], published: &Published, stop: &AtomicBool) -> Ending {
+    if outcomes.iter().any(|outcome| outcome.status == Status::Submitted) {
+        Ending::Submitted
+    } else if outcomes.iter().all(|outcome| outcome.record.is_some()) && published.is_ok() {
+        Ending::Done
+    } else if stop.load(Ordering::Relaxed) {
+        Ending::Interrupted
+    } else {
+        Ending::Failed
     }
 }

@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::init;
-use crate::engine::{self, Outcome};
 use crate::experiment::{Experiment, Overrides};
 use crate::source::{Invalid, Source};
 use crate::stage::Registry;
 use crate::store::Store;
 use crate::{stages, text};
 
-const EXPERIMENTS: &str = "experiments";
+pub const EXPERIMENTS: &str = "experiments";
 
 #[derive(clap::Args)]
 pub struct CacheChoice {
@@ -30,7 +29,7 @@ impl CacheChoice {
 #[derive(clap::Args)]
 pub struct ExperimentChoice {
     /// The experiment file, looked for as given and then under experiments/
-    file: PathBuf,
+    pub file: PathBuf,
     /// Replace a param or STAGE.PARAMETER, or pin an axis to one value; VALUE is YAML
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
@@ -54,38 +53,52 @@ impl ExperimentChoice {
 
     /// The file's text, and its project folder.
     pub fn read(&self) -> Result<(Source, PathBuf)> {
-        let path = self.find()?;
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let folder = std::path::absolute(folder)?;
-        let folder = if folder.ends_with("..") { folder.canonicalize()? } else { folder };
-        Ok((Source::read(&path)?, project_of(&folder).to_owned()))
+        let path = find(&self.file)?;
+        Ok((Source::read(&path)?, project_of_file(&path)?))
     }
 
     pub fn load(&self, kinds: Registry) -> Result<Experiment> {
         let (source, project) = self.read()?;
         load(&source, project, &self.overrides(), kinds)
     }
+}
 
-    fn find(&self) -> Result<PathBuf, Invalid> {
-        let places = [self.file.clone(), Path::new(EXPERIMENTS).join(&self.file)];
-        if let Some(path) = places.into_iter().find(|path| path.exists() && !path.is_dir()) {
-            return Ok(path);
-        }
-        let name = self.file.file_name().unwrap_or_default().to_string_lossy();
-        let nearby = [".", EXPERIMENTS].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
-        let nearby: Vec<_> = nearby
-            .map(|entry| entry.file_name().to_string_lossy().into_owned())
-            .filter(|name| name.ends_with(".yaml"))
-            .collect();
-        let advice = if init::is_bundled(&name) && !nearby.iter().any(|other| other.starts_with(&*name)) {
-            format!("{name} comes with xyexp: run `xyexp init study && cd study`, and try again there")
-        } else if nearby.is_empty() {
-            "`xyexp init DIR` starts a project with the bundled experiments".to_owned()
-        } else {
-            text::suggest(&name, &nearby)
-        };
-        Err(Invalid::new(format!("there is no file {}, here or under {EXPERIMENTS}/", self.file.display()), advice))
+/// The experiment file that `typed` means.
+pub fn find(typed: &Path) -> Result<PathBuf, Invalid> {
+    if let Some(path) = candidates(typed).into_iter().find(|path| path.exists() && !path.is_dir()) {
+        return Ok(path);
     }
+    let name = typed.file_name().unwrap_or_default().to_string_lossy();
+    let nearby = [".", EXPERIMENTS].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let nearby: Vec<_> = nearby
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .filter(|name| name.ends_with(".yaml"))
+        .collect();
+    let advice = if init::is_bundled(&name) && !nearby.iter().any(|other| other.starts_with(&*name)) {
+        format!("{name} comes with xyexp: run `xyexp init study && cd study`, and try again there")
+    } else if nearby.is_empty() {
+        "`xyexp init DIR` starts a project with the bundled experiments".to_owned()
+    } else {
+        text::suggest(&name, &nearby)
+    };
+    Err(Invalid::new(format!("there is no file {}, here or under {EXPERIMENTS}/", typed.display()), advice))
+}
+
+/// Where a file is looked for, in order.
+pub fn candidates(typed: &Path) -> [PathBuf; 2] {
+    [typed.to_owned(), Path::new(EXPERIMENTS).join(typed)]
+}
+
+/// The project folder of the file that `typed` means, even if that file is gone.
+pub fn project_for(typed: &Path) -> Result<PathBuf> {
+    project_of_file(&find(typed).unwrap_or_else(|_| typed.to_owned()))
+}
+
+fn project_of_file(file: &Path) -> Result<PathBuf> {
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = std::path::absolute(folder)?;
+    let folder = if folder.ends_with("..") { folder.canonicalize()? } else { folder };
+    Ok(project_of(&folder).to_owned())
 }
 
 pub fn load(source: &Source, project: PathBuf, overrides: &Overrides, mut kinds: Registry) -> Result<Experiment> {
@@ -100,14 +113,6 @@ impl Target {
         let store = Store::open(&self.cache.folder(&experiment.project))?;
         Ok((experiment, store))
     }
-}
-
-/// How each job of one stage stands.
-pub fn jobs_of_stage(experiment: &Experiment, store: &Store, name: &String) -> Result<Vec<Outcome>> {
-    let stage = experiment.stage_named(name)?;
-    let mut outcomes = engine::current(experiment, store, &experiment.select(std::slice::from_ref(name))?)?;
-    outcomes.retain(|outcome| experiment.jobs[outcome.job].stage == stage);
-    Ok(outcomes)
 }
 
 fn project_of(folder: &Path) -> &Path {

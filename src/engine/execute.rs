@@ -5,17 +5,17 @@ use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
 
 use super::resolve::Resolved;
 use super::slots::Slot;
 use super::worker;
 use crate::experiment::Experiment;
-use crate::stage::{Job, Kind, Nature, Order};
-use crate::store::{Claim, Provenance, Record, Store};
+use crate::stage::{Interrupted, Job, Kind, Nature, Order};
+use crate::store::{Claim, Damaged, Provenance, Record, Resumption, Stopwatch, Store, host};
 
 /// Receives a job's progress: how much is done, out of how much.
 pub type OnProgress<'a> = &'a (dyn Fn(u64, u64) + Sync);
@@ -24,7 +24,7 @@ pub struct Execution<'a> {
     pub experiment: &'a Experiment,
     pub store: &'a Store,
     pub resolved: &'a Resolved,
-    pub claim: Claim,
+    pub claim: Claim<'a>,
     pub slot: Slot,
     /// Whether the result replaces a stored one.
     pub forced: bool,
@@ -33,25 +33,40 @@ pub struct Execution<'a> {
 
 impl Execution<'_> {
     /// Runs the job and stores its result. A failure is also written to its log.
-    pub fn run(self, progress: OnProgress) -> Result<Arc<Record>> {
-        self.attempt(progress).map_err(|error| {
-            let log = File::options().append(true).open(self.store.log_path(self.resolved.key));
-            let _ = log.and_then(|mut log| writeln!(log, "stopped: {error:#}"));
-            if format!("{error:#}").contains("No space left on device") {
-                return error
-                    .context("the cache's disk is full; finished jobs are safe, so free some space and run again");
-            }
-            error
-        })
+    pub fn run(mut self, progress: OnProgress) -> Result<Arc<Record>> {
+        let error = match self.claim.prepare().and_then(|()| self.attempt(progress)) {
+            Ok(record) => return Ok(record),
+            Err(error) => error,
+        };
+        // Whatever went wrong, it says nothing about the job if the folder was taken away.
+        self.claim.check()?;
+        let log = File::options().append(true).open(self.store.log_path(self.resolved.key));
+        let _ = log.and_then(|mut log| writeln!(log, "stopped: {error:#}"));
+        if format!("{error:#}").contains("No space left on device") {
+            return Err(
+                error.context("the cache's disk is full; finished jobs are safe, so free some space and run again")
+            );
+        }
+        let has_failed = !error.is::<Interrupted>() && !error.is::<Damaged>();
+        if has_failed && self.is_plugin() && self.claim.output().is_dir() {
+            self.claim.keep_folder();
+            bail!("{error:#}\n  its files, until the next attempt: {}", self.claim.output().display());
+        }
+        Err(error)
     }
 
-    fn attempt(&self, progress: OnProgress) -> Result<Arc<Record>> {
+    fn kind(&self) -> &dyn Kind {
+        &*self.experiment.stage_of(self.resolved.job).kind
+    }
+
+    fn is_plugin(&self) -> bool {
+        self.kind().about().nature == Nature::External
+    }
+
+    fn order(&self) -> Result<Order> {
         let Self { experiment, store, resolved, claim, slot, .. } = self;
-        let kind = &experiment.stage_of(resolved.job).kind;
-        claim.prepare()?;
-        self.check_outside()?;
-        let order = Order {
-            kind: kind.about().name.clone(),
+        Ok(Order {
+            kind: self.kind().about().name.clone(),
             params: experiment.jobs[resolved.job].params.clone(),
             inputs: resolved.inputs(store)?,
             experiment: resolved.recipe.get("experiment").cloned(),
@@ -59,26 +74,38 @@ impl Execution<'_> {
             output: claim.output(),
             scratch: claim.scratch(),
             checkpoint: claim.checkpoint(),
-            kernels: store.root().join("kernels"),
+            kernels: store.kernels(),
             log: store.log_path(resolved.key),
             cpus: slot.cpus,
             device: slot.device,
+        })
+    }
+
+    fn attempt(&self, progress: OnProgress) -> Result<Arc<Record>> {
+        self.check_outside()?;
+        let order = self.order()?;
+        let resumption = if self.is_plugin() { Resumption::Assumed } else { Resumption::Logged };
+        let stopwatch = Stopwatch::start(&self.claim, order.cpus, resumption)?;
+        let ran = match self.kind().about().nature {
+            Nature::Computation | Nature::Report => run_here(self.kind(), &order, self.stop, progress),
+            Nature::Network | Nature::External => worker::delegate(&order, self.stop, progress),
         };
-        let started = Instant::now();
-        match kind.about().nature {
-            Nature::Computation | Nature::Report => run_here(&**kind, &order, self.stop, progress)?,
-            Nature::Network | Nature::External => worker::delegate(&order, self.stop, progress)?,
+        if let Err(error) = ran {
+            stopwatch.stop();
+            return Err(error);
         }
+        let spent = stopwatch.finish();
         let provenance = Provenance {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            device: slot.device.to_string(),
-            cpus: slot.cpus,
-            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            device: order.device.to_string(),
+            cpus: order.cpus,
+            host: host(),
             finished: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            seconds: started.elapsed().as_micros() as f64 / 1e6,
+            seconds: spent.seconds,
+            core_seconds: Some(spent.core_seconds),
         };
         self.check_outside()?;
-        store.commit(claim, resolved.recipe.clone(), provenance, self.forced)
+        self.claim.commit(self.resolved.recipe.clone(), provenance, self.forced)
     }
 
     /// Files outside the store must be those that the key was made from, before the job and after it.

@@ -10,15 +10,15 @@ use crate::stage::job_name;
 use crate::store::{Hash, Store, UsedJob};
 use crate::text;
 
-/// The experiment's latest run, by stage and by job.
-pub struct History<'a> {
+/// Holds the experiment's latest run, by stage and by job.
+pub struct Explainer<'a> {
     experiment: &'a Experiment,
     store: &'a Store,
     by_name: HashMap<String, Hash>,
     by_stage: HashMap<String, Vec<UsedJob>>,
 }
 
-impl<'a> History<'a> {
+impl<'a> Explainer<'a> {
     pub fn new(experiment: &'a Experiment, store: &'a Store) -> Self {
         let jobs = store.usage(&experiment.file).jobs;
         let by_name = jobs.iter().map(|job| (job_name(&job.stage, &job.axes), job.key)).collect();

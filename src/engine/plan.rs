@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use bytesize::ByteSize;
 
-use super::explain::History;
+use super::explain::Explainer;
 use super::resolve::Resolver;
 use super::{Outcome, Status};
 use crate::experiment::Experiment;
@@ -25,13 +25,13 @@ pub fn plan(experiment: &Experiment, store: &Store, jobs: &[usize]) -> Result<Ve
 
 fn survey(experiment: &Experiment, store: &Store, jobs: &[usize], explain: bool) -> Result<Vec<Outcome>> {
     let mut resolver = Resolver::new(experiment, store);
-    let history = std::cell::LazyCell::new(|| History::new(experiment, store));
+    let explainer = std::cell::LazyCell::new(|| Explainer::new(experiment, store));
     let mut outcomes = Vec::new();
     for &job in jobs {
         let Some(resolved) = resolver.resolve(job)? else {
             let mut reasons = vec![format!("waits for {}", resolver.missing(job))];
             if explain && experiment.jobs[job].inputs.values().all(|feed| !feed.gathered) {
-                reasons.extend(history.changes(job, &resolver.own_recipe(job)?).into_iter().flatten());
+                reasons.extend(explainer.changes(job, &resolver.own_recipe(job)?).into_iter().flatten());
             }
             outcomes.push(Outcome::without_result(job, None, Status::Stale, reasons.join("; ")));
             continue;
@@ -43,7 +43,9 @@ fn survey(experiment: &Experiment, store: &Store, jobs: &[usize], explain: bool)
                 Outcome::with_result(job, Status::Cached, "", record)
             }
             None if store.is_running(resolved.key) => Outcome::without_result(job, key, Status::Running, "running now"),
-            None if explain => Outcome::without_result(job, key, Status::Stale, history.reason(job, &resolved.recipe)),
+            None if explain => {
+                Outcome::without_result(job, key, Status::Stale, explainer.reason(job, &resolved.recipe))
+            }
             None => Outcome::without_result(job, key, Status::Stale, ""),
         });
     }

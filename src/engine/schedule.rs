@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::execute::Execution;
-use super::explain::History;
+use super::explain::Explainer;
 use super::progress::Progress;
 use super::resolve::{Resolved, Resolver};
 use super::slots::{Slot, Slots, Wish};
 use super::{Outcome, Status};
 use crate::experiment::Experiment;
 use crate::stage::{Device, DeviceChoice, Interrupted, Nature};
-use crate::store::{Claim, Damaged, Hash, LiveRun, Record, Store};
+use crate::store::{Asked, Claim, ClaimLost, Damaged, Hash, LiveRun, Record, Store};
 use crate::text;
 
 /// How often a job that another process is computing is looked at.
@@ -70,7 +70,7 @@ struct Scheduler<'a, 'p> {
     settings: &'a Settings<'a>,
     progress: &'p Progress,
     resolver: Resolver<'a>,
-    history: LazyCell<History<'a>, Box<dyn FnOnce() -> History<'a> + 'a>>,
+    explainer: LazyCell<Explainer<'a>, Box<dyn FnOnce() -> Explainer<'a> + 'a>>,
     slots: Slots,
     outcomes: Vec<Option<Outcome>>,
     children: Vec<Vec<usize>>,
@@ -83,6 +83,8 @@ struct Scheduler<'a, 'p> {
     ready_work: u64,
     /// Stale jobs that another process has claimed.
     claimed_elsewhere: Vec<Resolved>,
+    /// The jobs of which the user has been told that.
+    said_to_wait: HashSet<usize>,
     /// For each key that is ready or running, the other jobs that have it too.
     twins: HashMap<Hash, Vec<usize>>,
     /// The job that ran each key, with its reason, over all passes.
@@ -111,7 +113,7 @@ impl<'a, 'p> Scheduler<'a, 'p> {
             settings,
             progress,
             resolver: Resolver::new(experiment, store),
-            history: LazyCell::new(Box::new(|| History::new(experiment, store))),
+            explainer: LazyCell::new(Box::new(|| Explainer::new(experiment, store))),
             slots: Slots::new(settings.cores, physical_memory()),
             outcomes: vec![None; count],
             children: vec![Vec::new(); count],
@@ -120,6 +122,7 @@ impl<'a, 'p> Scheduler<'a, 'p> {
             ready: BTreeMap::new(),
             ready_work: 0,
             claimed_elsewhere: Vec::new(),
+            said_to_wait: HashSet::new(),
             twins: HashMap::new(),
             ran,
             work_left: 0,
@@ -230,7 +233,7 @@ impl<'a, 'p> Scheduler<'a, 'p> {
     }
 
     /// The next job to start, claimed and with its slot.
-    fn next_start(&mut self) -> Option<(Resolved, Claim, Slot)> {
+    fn next_start(&mut self) -> Option<(Resolved, Claim<'a>, Slot)> {
         loop {
             let interrupted = self.settings.stop.load(Ordering::Relaxed);
             if interrupted || self.halted {
@@ -243,15 +246,23 @@ impl<'a, 'p> Scheduler<'a, 'p> {
             let (resolved, slot) = self.next_that_fits()?;
             match self.store.claim(resolved.key) {
                 // Another process may have finished it since it was looked up.
-                Ok(Some(claim)) => match self.stored(&resolved) {
+                Ok(Asked::Granted(claim)) => match self.stored(&resolved) {
                     Some(stored) => self.conclude(stored),
                     None => return Some((resolved, claim, slot)),
                 },
-                Ok(None) => self.claimed_elsewhere.push(resolved),
+                Ok(Asked::HeldBy(holder)) => self.wait_for(resolved, holder),
                 Err(error) => self.fail(resolved.job, Some(resolved.key), &error),
             }
             self.slots.release(slot);
         }
+    }
+
+    fn wait_for(&mut self, resolved: Resolved, holder: impl std::fmt::Display) {
+        if self.said_to_wait.insert(resolved.job) {
+            let name = text::printable(&self.experiment.job_name(resolved.job));
+            self.progress.say(&format!("{name}: waiting for another run that computes it ({holder})"));
+        }
+        self.claimed_elsewhere.push(resolved);
     }
 
     fn next_that_fits(&mut self) -> Option<(Resolved, Slot)> {
@@ -277,13 +288,12 @@ impl<'a, 'p> Scheduler<'a, 'p> {
                 let reason = if self.is_forced(&resolved) {
                     "forced".to_owned()
                 } else {
-                    self.history.reason(job, &resolved.recipe)
+                    self.explainer.reason(job, &resolved.recipe)
                 };
-                let seconds = record.provenance.seconds;
+                let (seconds, core_seconds) = (record.provenance.seconds, record.provenance.core_seconds());
                 self.ran.insert(key, (job, reason.clone()));
                 self.conclude(Outcome::with_result(job, Status::Ran, reason, record));
-                self.work_done =
-                    [self.work_done[0] + self.work(job) as f64, self.work_done[1] + seconds * slot.cpus as f64];
+                self.work_done = [self.work_done[0] + self.work(job) as f64, self.work_done[1] + core_seconds];
                 self.progress
                     .expect(self.work_left as f64 * self.work_done[1] / self.work_done[0] / self.settings.cores as f64);
                 self.progress.announce(&format!(
@@ -291,6 +301,11 @@ impl<'a, 'p> Scheduler<'a, 'p> {
                     self.experiment.job_name(job),
                     text::duration(seconds)
                 ));
+            }
+            // The other run's result serves, and if there is none the job is claimed again.
+            Err(error) if error.is::<ClaimLost>() => {
+                self.progress.say(&format!("{}: {error}", text::printable(&self.experiment.job_name(job))));
+                self.claimed_elsewhere.push(resolved);
             }
             Err(error) if error.is::<Interrupted>() || error.is::<Damaged>() => {
                 self.met_damage |= error.is::<Damaged>();

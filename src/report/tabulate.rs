@@ -19,36 +19,44 @@ pub enum Format {
 
 impl Comparison {
     pub fn render(&self, format: Format) -> Result<String> {
+        self.render_with_keys(format, None)
+    }
+
+    /// `keys` holds, for each entry, the keys of its jobs. Only CSV and JSON, which programs read, show them.
+    pub fn render_with_keys(&self, format: Format, keys: Option<&[Vec<String>]>) -> Result<String> {
         let blocks = |render: fn(Grid) -> String| self.blocks().iter().map(|block| render(Grid::new(block))).join("\n");
         Ok(match format {
             Format::Table => blocks(terminal),
             Format::Markdown => blocks(markdown),
             Format::Latex => blocks(latex),
-            Format::Json => serde_json::to_string_pretty(&self.entries.iter().map(json_row).collect_vec())? + "\n",
-            Format::Csv => self.csv()?,
+            Format::Json => {
+                let rows =
+                    self.entries.iter().enumerate().map(|(row, entry)| json_row(entry, keys.map(|keys| &*keys[row])));
+                serde_json::to_string_pretty(&rows.collect_vec())? + "\n"
+            }
+            Format::Csv => self.csv(keys)?,
         })
     }
 
-    fn csv(&self) -> Result<String> {
+    fn csv(&self, keys: Option<&[Vec<String>]>) -> Result<String> {
         let (axes, columns) = names(&self.entries);
+        let mut header = ["stage"].iter().chain(&axes).chain(&["n"]).map(|name| name.to_string()).collect_vec();
+        header.extend(columns.iter().flat_map(|column| [column.to_string(), format!("{column}_stderr")]));
+        if keys.is_some() {
+            header.push(if header.iter().any(|name| name == "keys") { "job_keys" } else { "keys" }.to_owned());
+        }
         let mut writer = csv::Writer::from_writer(Vec::new());
-        let numbers = columns.iter().flat_map(|column| [column.to_string(), format!("{column}_stderr")]);
-        let header = ["stage"].iter().chain(&axes).chain(&["n"]).map(|name| name.to_string()).chain(numbers);
-        writer.write_record(header.map(|name| spreadsheet_text(&name)))?;
-        for entry in &self.entries {
-            let labels = axes.iter().map(|axis| entry.axes.get(*axis).map_or("", String::as_str));
-            let numbers = columns
-                .iter()
-                .flat_map(|column| entry.values.get(*column).map_or([f64::NAN; 2], |one| [one.value, one.error]));
-            let numbers = numbers.map(|number| if number.is_nan() { String::new() } else { number.to_string() });
-            writer.write_record(
-                [entry.stage.as_str()]
-                    .into_iter()
-                    .chain(labels)
-                    .map(spreadsheet_text)
-                    .chain([entry.n.to_string()])
-                    .chain(numbers),
-            )?;
+        writer.write_record(header.iter().map(|name| spreadsheet_text(name)))?;
+        for (row, entry) in self.entries.iter().enumerate() {
+            let mut cells = vec![spreadsheet_text(&entry.stage)];
+            cells.extend(axes.iter().map(|axis| spreadsheet_text(entry.axes.get(*axis).map_or("", String::as_str))));
+            cells.push(entry.n.to_string());
+            for column in &columns {
+                let numbers = entry.values.get(*column).map_or([f64::NAN; 2], |one| [one.value, one.error]);
+                cells.extend(numbers.map(|number| if number.is_nan() { String::new() } else { number.to_string() }));
+            }
+            cells.extend(keys.map(|keys| keys[row].join(" ")));
+            writer.write_record(cells)?;
         }
         Ok(String::from_utf8(writer.into_inner()?)?)
     }
@@ -61,8 +69,11 @@ pub fn spreadsheet_text(cell: &str) -> String {
     if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }
 
-fn json_row(entry: &Entry) -> Value {
+fn json_row(entry: &Entry, keys: Option<&[String]>) -> Value {
     let mut row = json!({"stage": entry.stage, "axes": entry.axes, "n": entry.n});
+    if let Some(keys) = keys {
+        row["keys"] = json!(keys);
+    }
     for (name, estimate) in &entry.values {
         let name = if row.get(name).is_some() { format!("summary_{name}") } else { name.clone() };
         row[&name] = json!(estimate.value);

@@ -1,64 +1,148 @@
-//! The right to compute one key, its private folder, and turning that folder into a record.
+//! The right to compute one key, and its private folder.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use indexmap::IndexMap;
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
 
-use super::objects::hash_file;
-use super::{Hash, LOGS, Provenance, Record, Store, WORK, is_locked};
-use crate::formats::files::files_under;
-use crate::stage::{SUMMARY, Summary};
+use super::lock::{Asked, Lock};
+use super::{Hash, LOCKS, LOGS, Store, WORK, nonce, remove_whatever};
 
-/// A job quicker than this is cheaper to run again than to sync. A power cut cannot make it wrong,
-/// since records carry a checksum and objects are hashed before they are read.
-const WORTH_SYNCING_SECONDS: f64 = 0.25;
-
+const OUTPUT: &str = "output";
+const SCRATCH: &str = "scratch";
 const CHECKPOINT: &str = "checkpoint";
 
-/// Held while a job runs. The lock is on the job's log, and dies with its owner.
-pub struct Claim {
-    key: Hash,
-    log: File,
-    folder: PathBuf,
+/// Another process took this one for dead, and has claimed its job.
+#[derive(Debug, thiserror::Error)]
+#[error("another run has taken the job over")]
+pub struct ClaimLost;
+
+/// Held while a job runs.
+pub struct Claim<'a> {
+    pub(super) store: &'a Store,
+    pub(super) key: Hash,
+    pub(super) folder: PathBuf,
+    lock: Lock,
+    /// Whether the folder stays even without a checkpoint.
+    is_kept: bool,
 }
 
-impl Claim {
+impl Claim<'_> {
     pub fn output(&self) -> PathBuf {
-        self.folder.join("output")
+        self.folder.join(OUTPUT)
     }
 
     pub fn scratch(&self) -> PathBuf {
-        self.folder.join("scratch")
+        self.folder.join(SCRATCH)
     }
 
     pub fn checkpoint(&self) -> PathBuf {
         self.folder.join(CHECKPOINT)
     }
 
+    /// Fails with [`ClaimLost`]. Until it does, no other process has touched the folder.
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.lock.is_held(), ClaimLost);
+        Ok(())
+    }
+
+    /// Leaves the folder for the user to look at, until the next attempt.
+    pub fn keep_folder(&mut self) {
+        self.is_kept = true;
+    }
+
     /// Clears what an earlier attempt left, unless it left a checkpoint to go on from.
-    pub fn prepare(&self) -> Result<()> {
-        if self.checkpoint().exists() && self.output().exists() {
-            let _ = fs::remove_dir_all(self.scratch());
-        } else {
-            let _ = fs::remove_dir_all(&self.folder);
-            self.log.set_len(0)?;
+    pub fn prepare(&mut self) -> Result<()> {
+        if self.lock.follows_lapse() {
+            self.move_out_of_reach().context("cannot take over the folder of a run that fell silent")?;
         }
-        [self.output(), self.scratch()].iter().try_for_each(fs::create_dir_all).context("cannot make the job's folder")
+        let log = self.store.log_path(self.key);
+        if self.is_resumable() {
+            remove_whatever(&self.scratch())?;
+        } else {
+            remove_whatever(&self.folder).with_context(|| format!("cannot clear {}", self.folder.display()))?;
+            self.store.set_log_aside(self.key)?;
+        }
+        let opened =
+            if self.is_resumable() { File::options().append(true).create(true).open(&log) } else { File::create(&log) };
+        opened.with_context(|| format!("cannot write {}", log.display()))?;
+        for folder in [self.output(), self.scratch()] {
+            fs::create_dir_all(folder).context("cannot make the job's folder")?;
+        }
+        Ok(())
+    }
+
+    fn is_resumable(&self) -> bool {
+        self.checkpoint().exists() && self.output().is_dir()
+    }
+
+    /// A silent owner may wake up and write on, by path and through the files that it has open. So the
+    /// work is copied, not moved, to a folder with a new name, which is this key's from then on.
+    fn move_out_of_reach(&mut self) -> Result<()> {
+        let name = format!("{}.{}", self.key, nonce());
+        let fresh = self.store.root.join(WORK).join(&name);
+        if self.is_resumable() {
+            match copy_work(&self.folder, &fresh) {
+                Ok(()) => {}
+                // The owner has woken up and changed the folder, so the copy is of no single moment.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => remove_whatever(&fresh)?,
+                Err(error) => {
+                    remove_whatever(&fresh)?;
+                    return Err(error.into());
+                }
+            }
+        }
+        let others: Vec<_> =
+            self.store.entries(WORK).filter(|entry| entry.hash == self.key && entry.path != fresh).collect();
+        self.check()?;
+        self.store.temporary_file(name.as_bytes(), true)?.persist(self.store.folder_note(self.key))?;
+        self.folder = fresh;
+        self.lock.forget_lapse();
+        for other in others {
+            let _ = remove_whatever(&other.path);
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_checkpoint(&self) -> io::Result<()> {
+        remove_whatever(&self.checkpoint())
     }
 }
 
-impl Drop for Claim {
+impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        if !self.checkpoint().exists() {
-            let _ = fs::remove_dir_all(&self.folder);
+        let is_useless = if self.lock.is_held() {
+            !self.is_kept && !self.checkpoint().exists()
+        } else {
+            self.folder != self.store.work_folder(self.key)
+        };
+        if is_useless {
+            let _ = remove_whatever(&self.folder);
         }
     }
+}
+
+/// Copies a job's folder without its scratch. The checkpoint comes before the output, which is then
+/// at least as far as it says. Times are kept, since they tell how long the attempt had worked.
+fn copy_work(from: &Path, to: &Path) -> io::Result<()> {
+    let walk = WalkDir::new(from).sort_by_key(|entry| entry.file_name() == OUTPUT).into_iter();
+    for entry in walk.filter_entry(|entry| entry.depth() != 1 || entry.file_name() != SCRATCH) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
+        if entry.file_type().is_dir() {
+            fs::create_dir(copy)?;
+        } else if entry.file_type().is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(entry.path())?, copy)?;
+        } else if entry.file_type().is_file() {
+            fs::copy(entry.path(), &copy)?;
+            let file = File::open(copy)?;
+            file.set_modified(entry.metadata()?.modified()?)?;
+            file.sync_all()?;
+        }
+    }
+    Ok(())
 }
 
 impl Store {
@@ -66,69 +150,42 @@ impl Store {
         self.root.join(format!("{LOGS}/{key}.log"))
     }
 
+    fn claim_path(&self, key: Hash) -> PathBuf {
+        self.root.join(format!("{LOCKS}/{key}"))
+    }
+
+    /// Names the key's folder, once that has had to move. It stays for good, as does the silent owner's knowledge of the old one.
+    fn folder_note(&self, key: Hash) -> PathBuf {
+        self.claim_path(key).with_extension("folder")
+    }
+
+    pub(super) fn work_folder(&self, key: Hash) -> PathBuf {
+        let is_own = |name: &String| {
+            let nonce = name.strip_prefix(&format!("{key}."));
+            nonce.is_some_and(|nonce| nonce.chars().all(|digit| digit.is_ascii_hexdigit()))
+        };
+        let moved = fs::read_to_string(self.folder_note(key)).ok().filter(is_own);
+        self.root.join(WORK).join(moved.unwrap_or_else(|| key.to_string()))
+    }
+
     /// Whether some process is computing this key now.
     pub fn is_running(&self, key: Hash) -> bool {
-        is_locked(&self.log_path(key))
+        Lock::is_taken(&self.claim_path(key))
     }
 
     /// Whether an interrupted attempt at this key can be resumed.
     pub fn has_checkpoint(&self, key: Hash) -> bool {
-        self.root.join(format!("{WORK}/{key}/{CHECKPOINT}")).exists()
+        self.work_folder(key).join(CHECKPOINT).exists()
     }
 
-    /// Claims `key`, unless another process has.
-    pub fn claim(&self, key: Hash) -> Result<Option<Claim>> {
-        let path = self.log_path(key);
-        let log = File::options()
-            .append(true)
-            .create(true)
-            .open(&path)
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        let folder = match log.try_lock() {
-            Ok(()) => key.to_string(),
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            // A file system without locks: everyone computes, each in their own folder.
-            Err(TryLockError::Error(_)) => format!("{key}.{:x}", rand::random::<u64>()),
-        };
-        Ok(Some(Claim { key, log, folder: self.root.join(WORK).join(folder) }))
-    }
-
-    /// Stores the claim's output as the result of its key.
-    pub fn commit(&self, claim: &Claim, recipe: Value, provenance: Provenance, replace: bool) -> Result<Arc<Record>> {
-        let sync = provenance.seconds > WORTH_SYNCING_SECONDS;
-        let summary = read_summary(&claim.output().join(SUMMARY))?;
-        let mut outputs = BTreeMap::new();
-        for (name, path) in files_under(&claim.output())? {
-            let path = own_copy(path, claim, outputs.len())?;
-            if sync {
-                File::open(&path)?.sync_all()?;
+    /// Claims `key`, unless another process has. The caller's run must have registered the key, or `gc` could take its folder.
+    pub fn claim(&self, key: Hash) -> Result<Asked<Claim<'_>>> {
+        let path = self.claim_path(key);
+        Ok(match Lock::try_take(&path).with_context(|| format!("cannot write {}", path.display()))? {
+            Asked::Granted(lock) => {
+                Asked::Granted(Claim { store: self, key, folder: self.work_folder(key), lock, is_kept: false })
             }
-            outputs.insert(name, (hash_file(&path)?, path));
-        }
-        // From here on files leave the folder, so it can no longer be resumed.
-        let _ = fs::remove_file(claim.checkpoint());
-        let _gc = self.hold_off_gc();
-        outputs.values().try_for_each(|(file, path)| self.adopt(path, file))?;
-        let files = outputs.into_iter().map(|(name, (file, _))| (name, file)).collect();
-        self.write_record(Record { key: claim.key, recipe, files, summary, provenance }, replace, sync)
+            Asked::HeldBy(holder) => Asked::HeldBy(holder),
+        })
     }
-}
-
-/// A file that is, or is reached through, a link has another owner: it is copied, never moved.
-fn own_copy(path: PathBuf, claim: &Claim, number: usize) -> Result<PathBuf> {
-    let output = claim.output();
-    let mut route = path.ancestors().take_while(|step| *step != output);
-    if fs::metadata(&path)?.nlink() == 1 && !route.any(Path::is_symlink) {
-        return Ok(path);
-    }
-    let copy = claim.scratch().join(format!("linked-{number}"));
-    fs::copy(&path, &copy)?;
-    Ok(copy)
-}
-
-fn read_summary(path: &Path) -> Result<Summary> {
-    let Ok(bytes) = fs::read(path) else { return Ok(Summary::new()) };
-    let summary: IndexMap<String, Option<f64>> =
-        serde_json::from_slice(&bytes).with_context(|| format!("{SUMMARY} must be a flat map from name to number"))?;
-    Ok(summary.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
 }

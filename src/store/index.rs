@@ -1,6 +1,7 @@
 //! The sled index: copies of records and hashes of outside files, each valid while its file is unchanged.
 //!
-//! sled admits one process at a time. Whoever finds it locked or damaged reads the files instead.
+//! sled is for one process at a time. Its own file lock may hold on one node only, so the store's lock
+//! stands in front of it. Whoever finds it locked or damaged reads the files instead.
 
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::Hash;
+use super::{Asked, Hash, INDEX, LOCKS, Lock, remove_whatever};
 
 /// The state of a file, which no change to it can leave the same.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,20 +47,32 @@ impl Stamp {
 }
 
 pub struct Index {
-    path: Option<PathBuf>,
-    database: OnceLock<Option<sled::Db>>,
+    /// The store's root; `None` for an index that is not to be used.
+    root: Option<PathBuf>,
+    opened: OnceLock<Option<Opened>>,
+}
+
+/// The database is closed before the lock is given up, since fields are dropped in this order.
+struct Opened {
+    database: sled::Db,
+    _lock: Lock,
 }
 
 const RECORD: &[u8] = b"r";
 const FILE_HASH: &[u8] = b"f";
 
 impl Index {
-    pub fn at(path: Option<PathBuf>) -> Self {
-        Self { path, database: OnceLock::new() }
+    pub fn of(root: &Path) -> Self {
+        Self { root: Some(root.to_owned()), opened: OnceLock::new() }
+    }
+
+    pub fn none() -> Self {
+        Self { root: None, opened: OnceLock::new() }
     }
 
     fn database(&self) -> Option<&sled::Db> {
-        self.database.get_or_init(|| open(self.path.as_ref()?)).as_ref()
+        let opened = self.opened.get_or_init(|| Opened::at(self.root.as_ref()?));
+        opened.as_ref().map(|opened| &opened.database)
     }
 
     fn get(&self, key: &[&[u8]], stamp: &Stamp) -> Option<Vec<u8>> {
@@ -94,6 +107,19 @@ impl Index {
 
     pub fn note_file_hash(&self, stamp: &Stamp, hash: Hash) {
         self.note(&[FILE_HASH, &stamp.inode.to_le_bytes()], stamp, hash.0.as_bytes());
+    }
+}
+
+impl Opened {
+    fn at(root: &Path) -> Option<Self> {
+        let Asked::Granted(lock) = Lock::try_take(&root.join(LOCKS).join(INDEX)).ok()? else { return None };
+        let path = root.join(INDEX);
+        // A silent holder may write on, so it is left with the old files.
+        if lock.follows_lapse() {
+            remove_whatever(&path).ok()?;
+            lock.forget_lapse();
+        }
+        Some(Self { database: open(&path)?, _lock: lock })
     }
 }
 

@@ -3,83 +3,123 @@
 //! The files are the truth. Everything here works without the index, and from many processes at once.
 
 mod claim;
+mod commit;
+mod format;
+mod garbage;
+mod gate;
+mod history;
 mod index;
+mod live;
+mod lock;
+mod mark;
 mod objects;
 mod outside;
+mod owner;
+mod place;
 mod record;
+mod replaced;
+mod sealed;
+mod stopwatch;
+mod upgrade;
 mod upkeep;
 mod usage;
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
 
-pub use claim::Claim;
+pub use claim::{Claim, ClaimLost};
+pub use garbage::{Garbage, Needs};
+pub use history::{Ending, History, Run, RunJob, Sources};
+pub use live::LiveRun;
+pub use lock::{Asked, Lock};
 pub use objects::Damaged;
 pub use outside::OutsideHashes;
+pub use owner::host;
+pub use place::{Place, Whereabouts};
 pub use record::{Hash, Provenance, Record};
-pub use usage::{LiveRun, Usage, UsedJob};
+pub use replaced::Edition;
+pub use stopwatch::{Resumption, Stopwatch};
+pub use usage::{Usage, UsedJob};
 
+use format::Format;
 use index::{Index, Stamp};
-
-/// The layout that this version writes. A store with a later one is refused, not misread.
-const FORMAT: &str = "xyexp store 1";
-const FORMAT_FILE: &str = "FORMAT";
 
 const OBJECTS: &str = "objects";
 const RECORDS: &str = "records";
 const LOGS: &str = "logs";
 const WORK: &str = "work";
+const INDEX: &str = "index.sled";
+const KERNELS: &str = "kernels";
 const RUNS: &str = "runs";
+const HISTORY: &str = "runs/history";
+const ATTACHMENTS: &str = "runs/attachments";
+const REPLACED: &str = "runs/replaced";
+const LATEST: &str = "runs/latest";
+const LIVE: &str = "runs/live";
+const LOCKS: &str = "locks";
+const USING: &str = "locks/using";
+const COLLECTING: &str = "locks/collecting";
 const RECORD_ENDING: &str = ".jsonl";
+
+/// How the store's temporary files begin, which marks them as its own should they be left behind.
+const TEMPORARY: &str = ".xyexp-partial-";
 
 pub struct Store {
     root: PathBuf,
+    /// As it was found.
+    format: Format,
     index: Index,
     /// Objects that this process has hashed, as they were then.
     verified: Mutex<HashSet<Stamp>>,
     outside: Mutex<OutsideHashes>,
 }
 
+/// A file or folder that the store itself wrote.
+struct Entry {
+    /// The hash that its name starts with.
+    hash: Hash,
+    path: PathBuf,
+}
+
 impl Store {
-    /// Opens the store at `root` without creating anything; a store that is not there is empty.
+    /// Opens the store at `root` without creating or upgrading anything; a store that is not there is empty.
     pub fn open(root: &Path) -> Result<Self> {
         let root = std::path::absolute(root)?;
-        let format = fs::read_to_string(root.join(FORMAT_FILE)).unwrap_or_default();
-        if !format.trim().is_empty() && format.trim() != FORMAT {
-            bail!(
-                "the cache {} is in the format `{}`, but this xyexp reads `{FORMAT}`; upgrade xyexp",
-                root.display(),
-                format.trim()
-            );
-        }
-        let index = Index::at(root.join(FORMAT_FILE).exists().then(|| root.join("index.sled")));
-        Ok(Self { root, index, verified: Mutex::default(), outside: Mutex::default() })
+        let format = Format::of(&root)?;
+        let index = if format == Format::Current { Index::of(&root) } else { Index::none() };
+        Ok(Self { root, format, index, verified: Mutex::default(), outside: Mutex::default() })
     }
 
-    /// Opens the store at `root` for writing.
+    /// Opens the store at `root` for writing, in the current format.
     pub fn create(root: &Path) -> Result<Self> {
-        let prepare = || -> std::io::Result<()> {
-            [OBJECTS, RECORDS, LOGS, WORK, RUNS].iter().try_for_each(|folder| fs::create_dir_all(root.join(folder)))?;
-            // Written in place, because this file's lock is what keeps `gc` and runs apart.
-            let mut file = File::options().write(true).create(true).truncate(false).open(root.join(FORMAT_FILE))?;
-            if file.metadata()?.len() == 0 {
-                file.write_all(format!("{FORMAT}\n").as_bytes())?;
-            }
-            Ok(())
-        };
-        Self::open(root)?;
-        prepare().with_context(|| format!("cannot write to the cache {}", root.display()))?;
-        Self::open(root)
+        let store = Self::open(root)?;
+        store.lay_out().with_context(|| format!("cannot write to the cache {}", root.display()))?;
+        Ok(Self { index: Index::of(&store.root), ..store })
+    }
+
+    fn lay_out(&self) -> Result<()> {
+        for folder in [OBJECTS, RECORDS, LOGS, WORK, ATTACHMENTS, REPLACED, LATEST, LIVE, USING, COLLECTING] {
+            fs::create_dir_all(self.root.join(folder))?;
+        }
+        if self.format != Format::Current {
+            self.write_format()?;
+        }
+        if !self.has_history() {
+            self.start_history()?;
+        }
+        Ok(())
     }
 
     /// The same store, for a process that should leave the index to others.
     pub fn without_index(self) -> Self {
-        Self { index: Index::at(None), ..self }
+        Self { index: Index::none(), ..self }
     }
 
     pub fn root(&self) -> &Path {
@@ -92,9 +132,31 @@ impl Store {
         Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
-    /// Keeps `gc` out for as long as the returned file is held.
-    pub fn hold_off_gc(&self) -> Option<File> {
-        File::open(self.root.join(FORMAT_FILE)).ok().filter(|file| file.lock_shared().is_ok())
+    /// Waits for the store's lock of this name, which holds across hosts and on any file system.
+    pub fn lock(&self, name: &str) -> io::Result<Lock> {
+        Lock::take(&self.root.join(LOCKS).join(name))
+    }
+
+    /// Where compiled GPU kernels are kept between jobs.
+    pub fn kernels(&self) -> PathBuf {
+        self.root.join(KERNELS)
+    }
+
+    /// What the store itself wrote in one of its folders. A user's files there are never among it.
+    fn entries(&self, folder: &str) -> impl Iterator<Item = Entry> {
+        let depth = if [OBJECTS, RECORDS].contains(&folder) { 2 } else { 1 };
+        let walk = WalkDir::new(self.root.join(folder)).min_depth(depth).max_depth(depth).into_iter();
+        walk.flatten().filter_map(move |entry| {
+            let (hash, path) = (entry.file_name().to_str()?.split('.').next()?.parse().ok()?, entry.into_path());
+            let own = match folder {
+                OBJECTS => path == self.object_path(hash),
+                RECORDS => path == self.record_path(hash),
+                LOGS => path == self.log_path(hash),
+                WORK => path.is_dir(),
+                _ => true,
+            };
+            own.then_some(Entry { hash, path })
+        })
     }
 
     /// Where an object or a record lies. The first letter spreads them over 16 folders.
@@ -148,22 +210,21 @@ impl Store {
         let file = self.temporary_file(&bytes, sync)?;
         create_parent(&path)?;
         if let Err(taken) = file.persist_noclobber(&path) {
-            match self.lookup(record.key) {
-                Some(first) if !replace => return Ok(first),
-                _ => taken.file.persist(&path)?,
-            };
+            if let Some(first) = self.lookup(record.key).filter(|_| !replace) {
+                return Ok(first);
+            }
+            self.set_record_aside(&record)?;
+            taken.file.persist(&path)?;
         }
         self.index.note_record(record.key, &Stamp::at(&path)?, &bytes);
         Ok(Arc::new(record))
     }
 
-    /// A file to be renamed into place. Its name marks it as the store's own, should it be left behind.
-    fn temporary_file(&self, bytes: &[u8], sync: bool) -> std::io::Result<tempfile::NamedTempFile> {
-        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file = tempfile::Builder::new()
-            .prefix(upkeep::TEMPORARY)
-            .permissions(readable)
-            .tempfile_in(self.root.join(WORK))?;
+    /// A file to be renamed into place.
+    fn temporary_file(&self, bytes: &[u8], sync: bool) -> io::Result<tempfile::NamedTempFile> {
+        let readable = Permissions::from_mode(0o666);
+        let mut file =
+            tempfile::Builder::new().prefix(TEMPORARY).permissions(readable).tempfile_in(self.root.join(WORK))?;
         file.write_all(bytes)?;
         if sync {
             file.as_file().sync_all()?;
@@ -172,11 +233,39 @@ impl Store {
     }
 }
 
-fn create_parent(path: &Path) -> std::io::Result<()> {
+fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
-/// Whether a live process holds the lock on this file.
-fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+/// A word that no other process comes up with.
+fn nonce() -> String {
+    format!("{:016x}", rand::random::<u64>())
+}
+
+fn temporary_name() -> String {
+    format!("{TEMPORARY}{}", nonce())
+}
+
+/// For a removal or a move that another process may have done first.
+fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+/// Removes what is at `path`, be it a folder, a file or nothing.
+fn remove_whatever(path: &Path) -> io::Result<()> {
+    let remove = |data: fs::Metadata| if data.is_dir() { remove_folder(path) } else { fs::remove_file(path) };
+    unless_missing(path.symlink_metadata().and_then(remove))
+}
+
+/// Also removes a folder in which a plugin has left read-only ones.
+fn remove_folder(path: &Path) -> io::Result<()> {
+    fs::remove_dir_all(path).or_else(|_| {
+        for folder in WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
+            let _ = fs::set_permissions(folder.path(), Permissions::from_mode(0o700));
+        }
+        fs::remove_dir_all(path)
+    })
 }

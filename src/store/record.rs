@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::sealed;
 use crate::stage::Summary;
 
 /// A blake3 hash: the name of an object, or the key of a job.
@@ -18,6 +19,11 @@ impl Hash {
     /// The hash of a value's JSON.
     pub fn of(value: &impl Serialize) -> Self {
         Self(blake3::hash(&serde_json::to_vec(value).expect("maps that are hashed have text keys")))
+    }
+
+    /// Its first digits, which are enough to tell it from the others in one store.
+    pub fn short(&self) -> String {
+        self.0.to_hex()[..12].to_owned()
     }
 }
 
@@ -61,10 +67,21 @@ pub struct StoredFile {
 pub struct Provenance {
     pub version: String,
     pub device: String,
+    /// The cores of the last attempt.
     pub cpus: usize,
     pub host: String,
     pub finished: String,
+    /// Summed over the attempts whose work the result holds.
     pub seconds: f64,
+    /// The same, each attempt times its cores. Format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub core_seconds: Option<f64>,
+}
+
+impl Provenance {
+    pub fn core_seconds(&self) -> f64 {
+        self.core_seconds.unwrap_or(self.seconds * self.cpus as f64)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -83,20 +100,17 @@ impl Record {
         Hash::of(&self.files)
     }
 
-    /// Two lines of JSON: the record, then the hash of that line.
+    /// The name of its job's kind.
+    pub fn kind(&self) -> &str {
+        self.recipe["kind"].as_str().unwrap_or_default()
+    }
+
     pub(super) fn encode(&self) -> serde_json::Result<Vec<u8>> {
-        let line = serde_json::to_string(self)?;
-        Ok(format!("{line}\n\"{}\"\n", blake3::hash(line.as_bytes())).into_bytes())
+        sealed::encode(self)
     }
 
     pub(super) fn decode(bytes: &[u8], key: Hash) -> Option<Self> {
-        let (line, checksum) = str::from_utf8(bytes).ok()?.split_once('\n')?;
-        let whole = checksum
-            .trim()
-            .trim_matches('"')
-            .parse()
-            .is_ok_and(|sum: blake3::Hash| sum == blake3::hash(line.trim_end().as_bytes()));
-        let record: Self = serde_json::from_str(line).ok().filter(|_| whole)?;
+        let record: Self = sealed::decode(bytes)?;
         // Names become paths when an artifact is copied out.
         let inside = |name: &String| {
             std::path::Path::new(name).components().all(|part| matches!(part, std::path::Component::Normal(_)))

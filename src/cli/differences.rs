@@ -1,0 +1,113 @@
+//! The parameters in which several runs differ. They are read from the keys' recipes, so they are what the jobs got.
+
+use std::collections::{BTreeSet, HashMap};
+
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::view::{View, ViewedJob};
+use crate::stage::Axes;
+use crate::store::{Hash, Record};
+use crate::text;
+
+/// The table averages over this axis, and so does not show it.
+const SEED: &str = "seed";
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Parameter {
+    pub stage: String,
+    name: String,
+}
+
+impl Parameter {
+    /// As `--set` takes it.
+    pub fn column(&self) -> String {
+        format!("{}.{}", self.stage, self.name)
+    }
+
+    /// Its values in these jobs, as one cell.
+    pub fn cell(&self, jobs: &[&ViewedJob]) -> String {
+        const MOST_SHOWN: usize = 6;
+        let values = jobs.iter().filter_map(|job| settings(job.record()?).swap_remove(&self.name));
+        let values = values.unique().sorted_by(|a, b| text::compare_labels(a, b)).collect_vec();
+        match values.as_slice() {
+            [first, .., last] if values.len() > MOST_SHOWN => format!("{first} ... {last} ({} values)", values.len()),
+            _ => values.join(" / "),
+        }
+    }
+}
+
+/// All that a job was handed but its inputs, each as a short text that differs when the value does.
+fn settings(record: &Record) -> IndexMap<String, String> {
+    let recipe = &record.recipe;
+    let fields = |part: &str| recipe[part].as_object().into_iter().flatten();
+    let mut settings = IndexMap::from([("kind".to_owned(), record.kind().to_owned())]);
+    settings.insert("kind_version".to_owned(), text::label(&recipe["version"]));
+    settings.extend(fields("params").map(|(name, value)| (name.clone(), shown(value))));
+    settings.extend(fields("outside").map(|(name, files)| (name.clone(), Hash::of(files).short())));
+    settings.extend(recipe.get("fingerprint").map(|value| ("fingerprint".to_owned(), Hash::of(value).short())));
+    settings
+}
+
+fn shown(value: &Value) -> String {
+    let brief = text::brief(value);
+    if brief == text::label(value) { brief } else { format!("{brief} {}", Hash::of(value).short()) }
+}
+
+/// The values of a stage's parameters in one run: for each parameter, by the name of the job.
+type Values = IndexMap<String, HashMap<String, String>>;
+
+/// Those of a stage that at least two of the runs have. One that an axis of its own name shows is left out.
+pub fn differing(views: &[View]) -> Vec<Parameter> {
+    let mut stages = IndexMap::<&String, IndexMap<usize, Values>>::new();
+    let mut beyond_axes = IndexSet::new();
+    for (run, view) in views.iter().enumerate() {
+        for (job, record) in view.jobs.iter().filter_map(|job| Some((job, job.record()?))) {
+            let values = stages.entry(&job.stage).or_default().entry(run).or_default();
+            for (name, value) in settings(record) {
+                if job.axes.get(&name) != Some(&value) || name == SEED {
+                    beyond_axes.insert(Parameter { stage: job.stage.clone(), name: name.clone() });
+                }
+                values.entry(name).or_default().insert(job.name(), value);
+            }
+        }
+    }
+    let differs = |parameter: &Parameter| {
+        let in_runs = stages[&parameter.stage].values().map(|values| values.get(&parameter.name)).collect_vec();
+        in_runs.iter().enumerate().any(|(place, one)| in_runs[..place].iter().any(|other| !agree(*one, *other)))
+    };
+    beyond_axes.into_iter().filter(differs).collect()
+}
+
+/// Two runs agree on a parameter if they use the same values, and jobs of the same name have the same one.
+fn agree(one: Option<&HashMap<String, String>>, other: Option<&HashMap<String, String>>) -> bool {
+    let (Some(one), Some(other)) = (one, other) else { return one.is_none() && other.is_none() };
+    one.values().collect::<BTreeSet<_>>() == other.values().collect()
+        && one.iter().all(|(job, value)| other.get(job).is_none_or(|theirs| theirs == value))
+}
+
+/// Finds the jobs behind a row of the comparison, without going through all jobs for every row.
+pub struct JobsByLabels<'a> {
+    by_stage: HashMap<&'a str, Vec<&'a ViewedJob>>,
+    /// For a stage and some of its axes, its jobs by their labels on those.
+    groups: HashMap<(String, Vec<&'a String>), Groups<'a>>,
+}
+
+type Groups<'a> = HashMap<Vec<Option<String>>, Vec<&'a ViewedJob>>;
+
+impl<'a> JobsByLabels<'a> {
+    pub fn new(view: &'a View) -> Self {
+        Self { by_stage: view.jobs.iter().into_group_map_by(|job| job.stage.as_str()), groups: HashMap::new() }
+    }
+
+    /// The jobs of `stage` that have the row's label on every axis that the two share.
+    pub fn matching(&mut self, stage: &str, row: &Axes) -> &[&'a ViewedJob] {
+        let Some(jobs) = self.by_stage.get(stage) else { return &[] };
+        let shared = jobs[0].axes.keys().filter(|axis| row.contains_key(*axis)).collect_vec();
+        let labels = |axes: &Axes| shared.iter().map(|axis| axes.get(*axis).cloned()).collect_vec();
+        let group = || jobs.iter().copied().into_group_map_by(|job| labels(&job.axes));
+        let groups = self.groups.entry((stage.to_owned(), shared.clone())).or_insert_with(group);
+        groups.get(&labels(row)).map_or(&[], Vec::as_slice)
+    }
+}

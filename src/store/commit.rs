@@ -1,0 +1,85 @@
+//! Turning a job's folder into a record.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::objects::hash_file;
+use super::{Claim, Provenance, Record};
+use crate::formats::files::files_under;
+use crate::stage::{SUMMARY, Summary};
+
+/// A job quicker than this is cheaper to run again than to sync. A power cut cannot make it wrong,
+/// since records carry a checksum and objects are hashed before they are read.
+const WORTH_SYNCING_SECONDS: f64 = 0.25;
+
+impl Claim<'_> {
+    /// Stores the output as the result of the claimed key.
+    pub fn commit(&self, recipe: Value, provenance: Provenance, replace: bool) -> Result<Arc<Record>> {
+        let sync = provenance.seconds > WORTH_SYNCING_SECONDS;
+        let summary = read_summary(&self.output().join(SUMMARY))?;
+        let (mut files, mut paths) = (BTreeMap::new(), Vec::new());
+        for (name, path) in files_under(&self.output())? {
+            let path = self.own_copy(path, paths.len())?;
+            if sync {
+                File::open(&path)?.sync_all()?;
+            }
+            files.insert(name, hash_file(&path)?);
+            paths.push(path);
+        }
+        let _gc = self.store.hold_off_gc();
+        // The files were listed and hashed before this, and so are whole. If the claim is lost later,
+        // they can only vanish, which fails the move.
+        self.check()?;
+        // From here on files leave the folder, so it can no longer be resumed.
+        self.remove_checkpoint()?;
+        for (file, path) in files.values().zip(&paths) {
+            self.store.adopt(path, file)?;
+        }
+        self.store.write_record(Record { key: self.key, recipe, files, summary, provenance }, replace, sync)
+    }
+
+    /// A file that is, or is reached through, a link has another owner: it is copied, never moved.
+    fn own_copy(&self, path: PathBuf, number: usize) -> Result<PathBuf> {
+        let output = self.output();
+        let mut route = path.ancestors().take_while(|step| *step != output);
+        if fs::metadata(&path)?.nlink() == 1 && !route.any(Path::is_symlink) {
+            return Ok(path);
+        }
+        let copy = self.scratch().join(format!("linked-{number}"));
+        fs::copy(&path, &copy)?;
+        Ok(copy)
+    }
+}
+
+fn read_summary(path: &Path) -> Result<Summary> {
+    let Ok(bytes) = fs::read(path) else { return Ok(Summary::new()) };
+    let summary: IndexMap<String, Option<f64>> = serde_json::from_slice(&with_null_for_non_numbers(&bytes))
+        .with_context(|| format!("{SUMMARY} must be a flat map from name to number"))?;
+    Ok(summary.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}
+
+/// JSON has no word for a number that is not finite. Python's and C's become `null`, except inside a name.
+fn with_null_for_non_numbers(mut rest: &[u8]) -> Vec<u8> {
+    const WORDS: [&[u8]; 7] = [b"NaN", b"Infinity", b"-Infinity", b"nan", b"-nan", b"inf", b"-inf"];
+    let (mut json, mut in_string) = (Vec::new(), false);
+    while let Some(&byte) = rest.first() {
+        if !in_string && let Some(word) = WORDS.iter().find(|word| rest.starts_with(word)) {
+            json.extend(b"null");
+            rest = &rest[word.len()..];
+            continue;
+        }
+        in_string ^= byte == b'"';
+        // An escaped quote does not end its string.
+        let length = if byte == b'\\' { rest.len().min(2) } else { 1 };
+        json.extend(&rest[..length]);
+        rest = &rest[length..];
+    }
+    json
+}
