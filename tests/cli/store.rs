@@ -1,10 +1,17 @@
 //! A cache that is shared, damaged, cleaned and copied, and still tells the truth.
 
+mod attempts;
+mod formats;
+mod gc;
+mod history;
+mod locks;
+mod support;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use crate::project::{Finished, Project, STUDY, copy_tree, files_in, repository, wait_until};
+use crate::project::{Finished, Project, STUDY, files_in, wait_until};
 
 const NOTHING: [&str; 0] = [];
 const MEASURED: &str = "stages: {data: {kind: mcmc, size: 5, temperatures: 1, samples: 300}, measured: {kind: observables, inputs: {samples: data}}}";
@@ -58,7 +65,7 @@ fn other_commands_work_during_a_run_and_gc_takes_nothing_from_it() {
     assert!(project.xyexp("plan e.yaml --json").exits(0).with_status("running").contains(&"gate".to_owned()));
     assert_eq!(project.comparison("").len(), 4);
     assert!(project.xyexp("logs e.yaml gate").exits(0).out.contains("at the gate"));
-    project.xyexp("cache gc").exits(0);
+    project.xyexp("cache gc --yes").exits(0);
     fs::remove_file(project.path("hold")).unwrap();
     assert_eq!(Finished::of(run).exits(0).with_status("ran").len(), 17);
     assert_eq!(project.run(""), NOTHING);
@@ -163,7 +170,7 @@ fn gc_frees_what_is_unused_and_none_of_the_users_files() {
     assert!(project.xyexp("cache info").exits(0).out.contains("e: 2 jobs"));
     assert!(project.xyexp("cache gc --dry-run").exits(0).out.contains("mcmc: 1 unused jobs"));
     assert_eq!(project.xyexp("plan e.yaml --json --set data.seed=1").with_status("cached").len(), 2);
-    project.xyexp("cache gc").exits(0);
+    project.xyexp("cache gc --yes").exits(0);
     assert!(own.iter().all(|name| project.read(name) == "mine"));
     assert_eq!(project.run(""), NOTHING);
     assert_eq!(project.run("--set data.seed=1").len(), 2);
@@ -176,7 +183,7 @@ fn a_copy_serves_another_project_and_survives_its_gc() {
     project
         .xyexp(&format!("cache copy e.yaml --to {}", shlex::try_quote(other.path("cache").to_str().unwrap()).unwrap()))
         .exits(0);
-    other.xyexp("cache gc").exits(0);
+    other.xyexp("cache gc --yes").exits(0);
     assert_eq!(other.run(""), NOTHING);
 }
 
@@ -192,21 +199,4 @@ fn a_failed_forced_run_keeps_the_old_result() {
     assert_eq!(result(), "first");
     project.write("source", "second");
     assert_eq!((project.run("--force s"), result()), (vec!["s".to_owned()], "second".to_owned()));
-}
-
-#[test]
-fn a_store_of_format_1_opens_whole_and_a_later_format_is_refused() {
-    let project = Project::new("");
-    copy_tree(&repository().join("tests/data/store-1"), project.folder.path());
-    assert!(project.xyexp("cache verify").exits(0).out.contains("of 7 jobs: all are whole"));
-    assert_eq!(project.xyexp("plan e.yaml --json").exits(0).with_status("cached").len(), 7);
-    assert_eq!(project.xyexp("cache gc").exits(0).out, "nothing to delete\n");
-    assert_eq!(project.comparison("").len(), 1);
-    // The stored models and samples must also still be readable.
-    assert_eq!(
-        project.run("--set generated.seed=1"),
-        ["generated[autoregressive]", "generated[implicit-gan]", "scores[implicit-gan]"]
-    );
-    project.write("cache/FORMAT", "xyexp store 2\n");
-    project.xyexp("run e.yaml").exits(1).says(&["upgrade xyexp"]);
 }

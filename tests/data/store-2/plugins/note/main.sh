@@ -1,0 +1,2 @@
+printf %s "${WORD:?}" > word
+echo "{\"letters\": ${#WORD}}" > summary.json
