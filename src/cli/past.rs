@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::recording::{run_job, source_with};
+use super::recording::{Invocation, run_job, source_with, text_of};
 use super::target;
 use crate::engine;
-use crate::experiment::{Experiment, Overrides};
+use crate::experiment::Overrides;
 use crate::source::Invalid;
 use crate::stage::{Registry, job_name};
 use crate::store::{Ending, Hash, History, Place, Run, RunJob, Store, Whereabouts};
@@ -87,20 +87,25 @@ pub fn find<'h>(history: &'h History, wanted: &str, file: Option<&KnownFile>) ->
     })?)
 }
 
-/// Refuses a name that already stands for other results of this file.
-pub fn check_name_is_free(
-    store: &Store,
-    name: &str,
-    experiment: &Experiment,
-    jobs: &[usize],
-    is_forced: bool,
-) -> Result<()> {
+/// Refuses a name that already stands for other results of this file, finished or still to come.
+pub fn check_name_is_free(store: &Store, invocation: &Invocation) -> Result<()> {
+    let Invocation { experiment, name: Some(name), .. } = *invocation else { return Ok(()) };
     let (history, file) = (store.history()?, KnownFile::new(store, &experiment.project, &experiment.file));
-    let has_name = |run: &&Run| run.ending == Ending::Done && run.name.as_deref() == Some(name) && file.has(run);
-    let Some(holder) = history.runs.iter().rfind(has_name) else { return Ok(()) };
-    let now = engine::current(experiment, store, jobs)?;
-    let editions = now.iter().map(|outcome| outcome.record.as_ref().map(|record| record.edition()));
-    if !is_forced && editions.eq(store.jobs_of(holder)?.iter().map(RunJob::edition)) {
+    let holds_name = |run: &&Run| {
+        [Ending::Done, Ending::Submitted, Ending::Running].contains(&run.ending)
+            && run.name.as_deref() == Some(name)
+            && file.has(run)
+    };
+    let Some(holder) = history.runs.iter().rfind(holds_name) else { return Ok(()) };
+    let is_repeat = if holder.ending == Ending::Done {
+        let now = engine::current(experiment, store, &experiment.select(invocation.stages)?)?;
+        let editions = now.iter().map(|outcome| outcome.record.as_ref().map(|record| record.edition()));
+        invocation.forced.is_empty() && editions.eq(store.jobs_of(holder)?.iter().map(RunJob::edition))
+    } else {
+        holder.overrides == experiment.overrides
+            && store.sources_of(holder)?.is_some_and(|sources| sources.text == text_of(invocation.source))
+    };
+    if is_repeat {
         return Ok(());
     }
     bail!(Invalid::new(

@@ -116,17 +116,6 @@ impl Run {
         }
         let results = ResultsFolder::choose(experiment, self.out.as_deref())?;
         let cache = self.target.cache.folder(&project);
-        let open = || -> Result<_> {
-            let store = cache::create(&cache)?;
-            engine::refuse_oversized(experiment, &store, jobs)?;
-            if let Some(name) = &self.name {
-                past::check_name_is_free(&store, name, experiment, jobs, !forced.is_empty())?;
-            }
-            if !forced.is_empty() {
-                past::settle_open_runs(&store, &kinds)?;
-            }
-            Ok((store, stop_flag()?))
-        };
         let invocation = Invocation {
             experiment,
             source: &source,
@@ -134,6 +123,15 @@ impl Run {
             name: self.name.as_deref(),
             stages: &self.stages,
             forced: &self.force,
+        };
+        let open = || -> Result<_> {
+            let store = cache::create(&cache)?;
+            engine::refuse_oversized(experiment, &store, jobs)?;
+            past::check_name_is_free(&store, &invocation)?;
+            if !forced.is_empty() {
+                past::settle_open_runs(&store, &kinds)?;
+            }
+            Ok((store, stop_flag()?))
         };
 
         if self.executor == Executor::Slurm {

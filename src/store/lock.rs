@@ -4,14 +4,14 @@
 //! place, which succeeds only onto nothing or onto an empty folder. It is broken by taking out the
 //! mark, whose name is unique: so of two that break a lock, neither can break the other's.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::mark::{Mark, SeenMark, Standing};
+use super::mark::{self, Mark, SeenMark, Standing};
 use super::owner::Owner;
-use super::temporary_name;
+use super::{temporary_name, unless_missing};
 
 /// Held until it is dropped, or until its process has ended or fallen silent.
 pub struct Lock {
@@ -52,7 +52,7 @@ impl Lock {
     fn move_in(path: &Path) -> io::Result<Option<Self>> {
         let (candidate, name) = (path.with_file_name(temporary_name()), Owner::this_process().fresh_name());
         fs::create_dir(&candidate)?;
-        let Err(error) = File::create_new(candidate.join(&name)).and_then(|_| fs::rename(&candidate, path)) else {
+        let Err(error) = mark::create_file(&candidate.join(&name)).and_then(|()| fs::rename(&candidate, path)) else {
             return Ok(Some(Self { path: path.to_owned(), mark: Mark::adopt(path.join(name)) }));
         };
         let _ = fs::remove_dir_all(&candidate);
@@ -65,13 +65,14 @@ impl Lock {
     /// Frees the lock unless its holder is live, and returns that one.
     pub(super) fn break_if_abandoned(path: &Path) -> io::Result<Option<SeenMark>> {
         for mark in SeenMark::all_in(path)? {
-            let broken = match mark.standing {
+            match mark.standing {
                 Standing::Live => return Ok(Some(mark)),
-                Standing::Dead => fs::remove_file(&mark.path),
+                Standing::Dead => {}
                 // One step both breaks the lock and warns whoever takes it next.
-                Standing::Silent => fs::rename(&mark.path, lapse_note(path)),
-            };
-            super::unless_missing(broken)?;
+                Standing::Silent => unless_missing(fs::rename(&mark.path, lapse_note(path)))?,
+            }
+            // Also after a rename, which does nothing if the note is a link to the same file.
+            unless_missing(fs::remove_file(&mark.path))?;
             let _ = fs::remove_dir(path);
         }
         Ok(None)

@@ -28,7 +28,7 @@ pub struct Mark {
 impl Mark {
     pub(super) fn leave_in(folder: &Path) -> io::Result<Self> {
         let path = folder.join(Owner::this_process().fresh_name());
-        File::create_new(&path)?;
+        create_file(&path)?;
         Ok(Self::adopt(path))
     }
 
@@ -60,6 +60,15 @@ impl Drop for Mark {
     fn drop(&mut self) {
         self.remove();
     }
+}
+
+/// Makes the file of a mark. A link to a mark that is already held is much cheaper than a new file, and as good.
+pub(super) fn create_file(path: &Path) -> io::Result<()> {
+    let held = held_marks().last().cloned();
+    if held.is_some_and(|held| fs::hard_link(held, path).is_ok()) {
+        return touch(path);
+    }
+    File::create_new(path).map(drop)
 }
 
 fn held_marks() -> MutexGuard<'static, BTreeSet<PathBuf>> {

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use rustix::process::Signal;
 
 use super::support::{has_resumed, long_project, scoring, stop_after_a_checkpoint, work_folders};
-use crate::project::{FILE, Finished, Project, copy_tree};
+use crate::project::{FILE, Finished, Project, copy_tree, skip};
 
 const SWEEP: &str = "sweep: {x: [0, 1, 10]}\nstages: {s: {kind: score, x: $x}}";
 
@@ -139,6 +139,22 @@ fn gc_deletes_nothing_while_it_cannot_read_a_run() {
     project.xyexp("history --forget 3").exits(0);
     collect(&project);
     assert_eq!(cached(&project), ["0", "10", "1", "40"]);
+}
+
+#[test]
+fn gc_works_on_a_full_disk() {
+    let project = scoring(SWEEP);
+    let script = "mkdir cache && mount -t tmpfs -o size=4m tmpfs cache || exit 77
+        \"$0\" run e.yaml --set x=20 && \"$0\" run e.yaml || exit 1
+        cat /dev/zero > cache/filler; \"$0\" cache gc --yes";
+    let mut unshare = project.program("unshare");
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_xyexp")]);
+    match unshare.spawn().map(Finished::of) {
+        Ok(run) if run.err.contains("ran in") => {
+            assert!(run.exits(0).says(&["No space left"]).out.contains("\nfreed "))
+        }
+        _ => skip("the test of gc on a full disk", "a private tmpfs cannot be mounted here"),
+    }
 }
 
 #[test]

@@ -135,6 +135,7 @@ fn a_detached_run_is_read_and_kept_once_its_jobs_have_left_the_queue() {
     project.write("plugins/score/plugin.yaml", "command: [sh, main.sh]\nparams: {x: 0}\ninputs: {after: any}");
     project.run("--set data.seed=1 --executor slurm --detach --name night");
     assert_eq!(history(&project, "")[0]["outcome"], "submitted");
+    project.xyexp("run e.yaml --name night").exits(2).says(&["already stands for run 1"]);
     project.xyexp("cache gc --yes").exits(0);
     wait_until("its last job has a result", || !project.comparison("--run night").is_empty());
     project.write("source", "second");
