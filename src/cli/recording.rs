@@ -28,12 +28,18 @@ pub struct Invocation<'a> {
     pub forced: &'a [String],
 }
 
-/// A run that is in the history as running. Dropped unfinished, it is recorded as failed.
+/// A run that is in the history as running.
 pub struct Recording<'a> {
-    store: &'a Store,
     experiment: &'a Experiment,
-    run: Run,
+    /// It is dropped before `live`, so that the run never looks killed.
+    entry: OpenEntry<'a>,
     pub live: LiveRun,
+}
+
+/// Dropped while the run is still running, it records the run as failed.
+struct OpenEntry<'a> {
+    store: &'a Store,
+    run: Run,
     started: Instant,
 }
 
@@ -62,41 +68,44 @@ impl<'a> Recording<'a> {
             jobs: None,
         };
         store.add_run(&mut run).context("cannot write to the cache")?;
-        Ok(Self { store, experiment, run, live, started })
+        Ok(Self { experiment, entry: OpenEntry { store, run, started }, live })
     }
 
     pub fn number(&self) -> u64 {
-        self.run.number
+        self.entry.run.number
     }
 
     pub fn finish(mut self, outcomes: &[Outcome], ending: Ending) -> Result<()> {
+        let store = self.entry.store;
         let jobs: Vec<RunJob> = outcomes.iter().map(|outcome| self.job_to_record(outcome)).collect();
         // A copy belongs to the project around its new cache, where there is one.
-        if let Some(place) = self.run.place.as_mut().filter(|_| ending == Ending::Copied) {
+        if let Some(place) = self.entry.run.place.as_mut().filter(|_| ending == Ending::Copied) {
             place.beside_cache = true;
         }
         // The history takes over the keys before the live run lets go of them.
-        self.end(ending, Some(&jobs)).context("cannot add the run to the history")?;
-        self.store.finish_run(&self.live, engine::usage_after(self.experiment, self.store, outcomes).as_ref())
-    }
-
-    fn end(&mut self, ending: Ending, jobs: Option<&[RunJob]>) -> Result<()> {
-        self.run.ending = ending;
-        self.run.seconds = Some(self.started.elapsed().as_millis() as f64 / 1e3);
-        self.store.update_run(&mut self.run, jobs)
+        self.entry.close(ending, Some(&jobs)).context("cannot add the run to the history")?;
+        store.finish_run(self.live, engine::usage_after(self.experiment, store, outcomes).as_ref())
     }
 
     fn job_to_record(&self, outcome: &Outcome) -> RunJob {
-        let failed_key = outcome.key.filter(|_| outcome.status == Status::Failed);
-        let log = failed_key.and_then(|key| self.store.attach(&log_end(&self.store.log_path(key)).ok()?, false).ok());
+        let (store, failed_key) = (self.entry.store, outcome.key.filter(|_| outcome.status == Status::Failed));
+        let log = failed_key.and_then(|key| store.attach(&log_end(&store.log_path(key)).ok()?, false).ok());
         RunJob { log, ..run_job(self.experiment, outcome) }
     }
 }
 
-impl Drop for Recording<'_> {
+impl OpenEntry<'_> {
+    fn close(&mut self, ending: Ending, jobs: Option<&[RunJob]>) -> Result<()> {
+        self.run.ending = ending;
+        self.run.seconds = Some(self.started.elapsed().as_millis() as f64 / 1e3);
+        self.store.update_run(&mut self.run, jobs)
+    }
+}
+
+impl Drop for OpenEntry<'_> {
     fn drop(&mut self) {
         if self.run.ending == Ending::Running {
-            let _ = self.end(Ending::Failed, None);
+            let _ = self.close(Ending::Failed, None);
         }
     }
 }

@@ -60,13 +60,13 @@ impl Store {
         usages.into_values().collect()
     }
 
-    /// Ends a run that is in the history. `usage` replaces its file's; `None` leaves that as it is.
-    pub fn finish_run(&self, run: &LiveRun, usage: Option<&Usage>) -> Result<()> {
+    /// Ends a run, whose results the history must hold by now. `usage` replaces its file's; `None` leaves that as it is.
+    pub fn finish_run(&self, run: LiveRun, usage: Option<&Usage>) -> Result<()> {
         let _gc = self.hold_off_gc();
         if let Some(usage) = usage {
             let path = self.usage_path(LATEST, run.list.file_id);
             self.temporary_file(&serde_json::to_vec(usage)?, false)?.persist(path)?;
         }
-        self.release(run)
+        self.release(&run)
     }
 }
