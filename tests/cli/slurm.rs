@@ -17,6 +17,8 @@ use crate::project::{FILE, Finished, Project, STUDY, files_in, repository, skip,
 const ON_SLURM: &str = "--executor slurm";
 const DETACHED: &str = "run e.yaml --executor slurm --detach";
 const HELD: &str = "options: [--hold]";
+/// Tasks start, but compute nothing until the project has a file `go`.
+const GATED: &str = "setup: ['until [ -e \"$PROJECT/go\" ]; do sleep 0.1; done']";
 /// Two tasks, of which the second waits for the first.
 const CHAIN: &str = "
 stages:
@@ -178,7 +180,7 @@ fn a_submitter_killed_midway_is_adopted_and_nothing_is_submitted_twice() {
     let Some(project) = on_cluster(STUDY) else { return };
     let script = "$REAL \"$@\"; case \"$*\" in *xy-model-*) [ -e \"$PROJECT/killed\" ] || { touch \"$PROJECT/killed\"; kill -9 $PPID; }; esac";
     let project = intercept(project, "sbatch", script);
-    project.write("slurm.yaml", "setup: ['until [ -e \"$PROJECT/go\" ]; do sleep 0.1; done']");
+    project.write("slurm.yaml", GATED);
     project.xyexp("run e.yaml --executor slurm").exits(-1);
     assert_eq!(arrays(&project), 3);
     assert_eq!(project.xyexp("plan e.yaml --json").exits(0).with_status("running").len(), 6);
@@ -240,7 +242,7 @@ fn edits_while_jobs_are_queued_never_reach_their_results() {
     let stages = "stages: {data: {kind: mcmc, size: 4, temperatures: 1, samples: 20}, note: {kind: note}}";
     let Some(project) = on_cluster(stages) else { return };
     project.plugin("note", "", "echo old > note");
-    project.write("slurm.yaml", "setup: ['until [ -e \"$PROJECT/go\" ]; do sleep 0.1; done']");
+    project.write("slurm.yaml", GATED);
     project.xyexp("run e.yaml --executor slurm --detach").exits(0);
     project.write(FILE, stages.replace("20", "30"));
     project.plugin("note", "", "echo new > note");

@@ -5,9 +5,10 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
-use super::cluster::{Cluster, accounting, output};
+use super::cluster::{Cluster, output};
 use super::options::Options;
 use super::site::Site;
+use super::time_limit::time_limit;
 use crate::experiment::Resources;
 use crate::stage::DeviceChoice;
 
@@ -51,81 +52,30 @@ impl Destination {
         let mut most_tasks = site.max_tasks.map_or(MOST_TASKS, usize::from);
         let mut longest = Duration::MAX;
         for cluster in &clusters {
-            most_tasks = most_tasks.min(array_limit(cluster).unwrap_or(usize::MAX)).max(1);
-            longest = longest.min(time_limit(cluster, &options).unwrap_or(Duration::MAX));
+            let Some(config) = Config::of(cluster) else { continue };
+            most_tasks = most_tasks.min(config.array_limit().unwrap_or(usize::MAX)).max(1);
+            let name = config.setting("ClusterName").unwrap_or_default();
+            longest = longest.min(time_limit(cluster, name, &options).unwrap_or(Duration::MAX));
         }
         Self { options, clusters, most_tasks, longest }
     }
 }
 
-fn array_limit(cluster: &Cluster) -> Option<usize> {
-    let config = output(cluster.command("scontrol").args(["show", "config"])).ok()?;
-    let settings = config.split(['\n', ',']).filter_map(|setting| setting.rsplit_once('='));
-    let is_limit = |name: &str| ["MaxArraySize", "max_array_tasks"].iter().any(|limit| name.trim().ends_with(limit));
-    settings.filter(|(name, _)| is_limit(name)).filter_map(|(_, value)| value.trim().parse().ok()).min()
-}
+/// The output of `scontrol show config`.
+struct Config(String);
 
-/// The limit of the most generous partition that the options name, or else of the default one.
-fn time_limit(cluster: &Cluster, options: &Options) -> Option<Duration> {
-    let listed = output(cluster.command("scontrol").args(["--all", "--oneliner", "show", "partition"])).ok()?;
-    let is_chosen = |partition: &Partition| match options.value("partition") {
-        Some(names) => names.split(',').any(|name| partition.field("PartitionName") == Some(name)),
-        None => partition.field("Default") == Some("YES"),
-    };
-    let qos = options.value("qos").and_then(Qos::look_up).unwrap_or_default();
-    listed.lines().map(Partition).filter(is_chosen).map(|partition| partition.time_limit(&qos)).max()
-}
-
-/// A line of `scontrol show partition`.
-struct Partition<'a>(&'a str);
-
-impl Partition<'_> {
-    fn field(&self, name: &str) -> Option<&str> {
-        self.0.split(' ').find_map(|field| field.strip_prefix(name)?.strip_prefix('='))
+impl Config {
+    fn of(cluster: &Cluster) -> Option<Self> {
+        output(cluster.command("scontrol").args(["show", "config"])).ok().map(Self)
     }
 
-    /// Its own MaxTime, and the MaxWall of whichever QOS has the say, for a job with the QOS `job`.
-    fn time_limit(&self, job: &Qos) -> Duration {
-        let own = self.field("QoS").filter(|name| *name != "N/A").and_then(Qos::look_up).unwrap_or_default();
-        let max_wall =
-            if job.beats_partition_qos { job.max_wall.or(own.max_wall) } else { own.max_wall.or(job.max_wall) };
-        let is_lifted = job.lifts_max_time || own.lifts_max_time;
-        let max_time = self.field("MaxTime").and_then(parse_time).filter(|_| !is_lifted);
-        max_wall.into_iter().chain(max_time).min().unwrap_or(Duration::MAX)
+    /// The value of a setting, or of a parameter within one.
+    fn setting(&self, name: &str) -> Option<&str> {
+        let mut settings = self.0.split(['\n', ',']).filter_map(|setting| setting.rsplit_once('='));
+        settings.find(|(left, _)| left.trim().ends_with(name)).map(|(_, value)| value.trim())
     }
-}
 
-/// What a quality of service says about time.
-#[derive(Default)]
-struct Qos {
-    max_wall: Option<Duration>,
-    lifts_max_time: bool,
-    beats_partition_qos: bool,
-}
-
-impl Qos {
-    fn look_up(name: &str) -> Option<Self> {
-        let row = accounting(&["qos", &format!("name={name}"), "format=MaxWall,Flags"])?;
-        let (max_wall, flags) = row.trim().split_once('|')?;
-        Some(Self {
-            max_wall: parse_time(max_wall),
-            lifts_max_time: flags.contains("PartitionTimeLimit"),
-            beats_partition_qos: flags.contains("OverPartQOS"),
-        })
+    fn array_limit(&self) -> Option<usize> {
+        ["MaxArraySize", "max_array_tasks"].iter().filter_map(|name| self.setting(name)?.parse().ok()).min()
     }
-}
-
-/// A time in any of Slurm's spellings. No limit is [`Duration::MAX`].
-pub fn parse_time(written: &str) -> Option<Duration> {
-    if ["0", "-1", "unlimited", "infinite"].contains(&written.to_lowercase().as_str()) {
-        return Some(Duration::MAX);
-    }
-    let numbers = written.split(['-', ':']).map(|part| part.parse::<u32>().ok()).collect::<Option<Vec<_>>>()?;
-    let seconds_in_each: &[u64] = match (written.contains('-'), numbers.len()) {
-        (true, 2..=4) => &[86_400, 3600, 60, 1],
-        (false, 3) => &[3600, 60, 1],
-        (false, 1 | 2) => &[60, 1],
-        _ => return None,
-    };
-    Some(Duration::from_secs(numbers.iter().zip(seconds_in_each).map(|(&count, unit)| u64::from(count) * unit).sum()))
 }

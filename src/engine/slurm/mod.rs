@@ -18,6 +18,7 @@ mod site;
 mod submission;
 mod submit;
 pub mod task;
+mod time_limit;
 mod verdict;
 mod watch;
 

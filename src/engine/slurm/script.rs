@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::destination::{Destination, parse_time};
+use super::destination::Destination;
 use super::options::{Options, SbatchOption};
 use super::packing::{Batch, survives_time_limit};
 use super::site::Site;
 use super::task;
+use super::time_limit::parse_time;
 use crate::experiment::Experiment;
 use crate::stage::DeviceChoice;
 

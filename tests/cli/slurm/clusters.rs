@@ -41,7 +41,7 @@ fn on_clusters(experiment: &str) -> Option<Project> {
     let project = intercept(project, "squeue", &format!("{READ_CLUSTER}{squeue}"));
     let project = intercept(project, "scancel", &format!("{READ_CLUSTER}exec $REAL --partition=$cluster \"$@\""));
     let project = intercept(project, "scontrol", &format!("{READ_CLUSTER}{scontrol}"));
-    Some(intercept(project, "sacctmgr", "printf 'east|6817\\ngone|0\\nwest|6817\\n'"))
+    Some(intercept(project, "sacctmgr", "[ $4 = clusters ] && printf 'east|6817\\ngone|0\\nwest|6817\\n'"))
 }
 
 /// Asserts that `plan`, `gc`, `run` and `cancel` all find the two held tasks of [`CHAIN`].

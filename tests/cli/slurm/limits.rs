@@ -4,8 +4,8 @@ use itertools::Itertools;
 use rustix::process::Signal;
 
 use super::{
-    DETACHED, HELD, ON_SLURM, active_tasks, arrays, assert_granted, intercept, on_cluster, submitted_files, tasks,
-    tasks_of, wait_to_hear,
+    DETACHED, GATED, HELD, ON_SLURM, active_tasks, arrays, assert_granted, intercept, on_cluster, submitted_files,
+    tasks, tasks_of, wait_to_hear,
 };
 use crate::project::{Finished, Project, signal};
 
@@ -43,14 +43,36 @@ fn a_job_longer_than_the_limit_takes_turns_unless_it_is_a_plugin() {
     assert!(tasks_of(&project, "long").is_empty());
 }
 
+/// Rows in the shapes that sacctmgr prints.
+const DATABASE: &str = r#"
+case "$*" in
+    *qos\ name=quick*) echo '00:07:00|DenyOnLimit';;
+    *qos\ name=long*) echo '1-00:00:00|';;
+    *qos\ name=free*) echo '|OverPartQOS,PartitionTimeLimit';;
+    *cluster=test\ onlydefaults*) echo '|||normal,quick,long,free';;
+    *account=tight*) printf '|00:04:00||normal,long\neast|00:13:00||normal\n';;
+    *account=guest*) echo '||quick|normal,quick';;
+    *account=visitor*) echo '|||quick';;
+esac
+"#;
+
 #[test]
-fn a_qos_lowers_or_lifts_the_time_limit() {
-    for (qos, minutes) in [("00:07:00|DenyOnLimit", 6), ("1-00:00:00|", 9), ("|PartitionTimeLimit", 21)] {
-        let Some(project) = short_jobs(7, "3min") else { return };
-        let project = intercept(project, "sacctmgr", &format!("case \"$*\" in *name=mine*) echo '{qos}';; esac"));
-        project.write("slurm.yaml", "partition: short\noptions: [--qos=mine]");
+fn a_qos_or_an_association_lowers_or_lifts_the_time_limit() {
+    let Some(project) = short_jobs(7, "3min") else { return };
+    let project = intercept(project, "sacctmgr", DATABASE);
+    for (options, minutes) in [
+        ("-p short --qos=quick", 6),
+        ("-p short --qos=long", 9),
+        ("-p short --qos=free", 21),
+        ("-A tight", 3),
+        ("-A tight -p east", 12),
+        ("-A tight --qos=long", 21),
+        ("-A guest", 6),
+        ("-A visitor", 6),
+    ] {
+        project.write("slurm.yaml", format!("options: [{options}]"));
         let shown = project.xyexp("run e.yaml --executor slurm --dry-run").exits(0).out;
-        assert!(shown.contains(&format!("--time={minutes}\n")), "{shown}");
+        assert!(shown.contains(&format!("--time={minutes}\n")), "{options}: {shown}");
     }
 }
 
@@ -67,7 +89,7 @@ fn refusing(project: Project, limit: &str, condition: &str) -> Project {
 fn a_time_limit_that_only_sbatch_knows_is_found() {
     let Some(project) = short_jobs(8, "3min") else { return };
     let too_long = "[ $(sed -n 's/^#SBATCH --time=//p' \"$script\") -gt 7 ]";
-    let project = refusing(project, "AssocMaxWallDurationPerJobLimit", too_long);
+    let project = refusing(project, "QOSMaxWallDurationPerJobLimit", too_long);
     project.xyexp(&format!("{DETACHED} --set 'data.resources={{time: 8min}}'")).exits(1).says(&["more time than"]);
     assert_eq!(project.run(ON_SLURM).len(), 8);
     assert_granted(&project, "data", &["TimeLimit=00:06:00"]);
@@ -90,8 +112,11 @@ fn with_room_for(most: usize, limit: &str) -> Option<Project> {
 #[test]
 fn past_the_limit_on_submitted_jobs_a_run_packs_tighter_and_waits_and_repeats_nothing() {
     let Some(project) = with_room_for(3, "QOSMaxSubmitJobPerUserLimit") else { return };
-    let run = project.xyexp("run e.yaml --executor slurm --json").exits(1);
-    let run = run.says(&["waiting to submit `second`", "QOSMaxSubmitJobPerUserLimit", "submitted 12 jobs"]);
+    project.write("slurm.yaml", GATED);
+    let mut run = project.start("run e.yaml --executor slurm --json");
+    wait_to_hear(&mut run, "waiting to submit `second` until the queue has room (QOSMaxSubmitJobPerUserLimit)");
+    project.write("go", "");
+    let run = Finished::of(run).exits(1).says(&["submitted 12 jobs"]);
     assert_eq!([run.with_status("failed"), run.with_status("skipped")], [["first[5]"], ["second[5]"]]);
     assert_eq!([run.with_status("ran").len(), project.read("calls").lines().count()], [10, 6]);
     assert_eq!([tasks_of(&project, "first").len(), tasks_of(&project, "second").len()], [3, 3]);
