@@ -62,3 +62,14 @@ pub fn comparison(experiment: &Experiment, outcomes: &[Outcome]) -> Comparison {
         Some((experiment.stage_of(*job).name.as_str(), &experiment.jobs[*job].axes, &record.as_ref()?.summary))
     }))
 }
+
+/// Says why some numbers of these jobs are unknown. A note that cannot be read is no reason to fail.
+pub fn say_notes(experiment: &Experiment, store: &crate::store::Store, outcomes: &[Outcome]) {
+    let notes = outcomes.iter().filter_map(|outcome| {
+        let record = outcome.record.as_ref().filter(|record| record.files.contains_key(crate::stage::NOTES))?;
+        Some((experiment.job_name(outcome.job), store.file(record, crate::stage::NOTES).ok()?))
+    });
+    for line in crate::report::notes::digest(notes).unwrap_or_default() {
+        super::say(format_args!("note: {line}"));
+    }
+}

@@ -224,6 +224,7 @@ impl Run {
         } else {
             print(outcomes::comparison(experiment, outcomes).render(Format::Table)?)?;
         }
+        outcomes::say_notes(experiment, store, outcomes);
         say(format_args!(
             "{} in {} (run {number})",
             outcomes::tally(outcomes),

@@ -86,6 +86,7 @@ impl Execution<'_> {
         let order = self.order()?;
         let resumption = if self.is_plugin() { Resumption::Assumed } else { Resumption::Logged };
         let stopwatch = Stopwatch::start(&self.claim, order.cpus, resumption)?;
+        let _plugin = self.is_plugin().then(worker::RunningPlugin::count);
         let ran = match self.kind().about().nature {
             Nature::Computation | Nature::Report => run_here(self.kind(), &order, self.stop, progress),
             Nature::Network | Nature::External => worker::delegate(&order, self.stop, progress),

@@ -72,7 +72,6 @@ pub(super) fn own_program() -> std::io::Result<PathBuf> {
 
 /// Runs the order in a worker, and waits for it.
 pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -> Result<()> {
-    let _plugin = (!["train", "sample", "transition"].contains(&order.kind.as_str())).then(RunningPlugin::count);
     let path = order.scratch.join("order.json");
     fs::write(&path, serde_json::to_vec(order)?)?;
     let mut log = File::options().append(true).open(&order.log)?;

@@ -80,7 +80,7 @@ fn an_interrupted_job_resumes_from_its_checkpoint_with_the_same_bytes() {
         signal(&run, stop);
         Finished::of(run).exits(130);
         assert!(has_checkpoint(&project));
-        project.xyexp("cache gc").exits(0);
+        project.xyexp("cache gc --yes").exits(0);
         assert_eq!(project.run(&format!("{stage} {longer}")), [stage]);
         assert!(project.xyexp(&format!("logs e.yaml {stage} {longer}")).out.contains("resuming from a checkpoint"));
         assert_eq!(project.bytes(&format!("{stage} {longer}")), undisturbed.bytes(&format!("{stage} {longer}")));

@@ -248,7 +248,7 @@ fn edits_while_jobs_are_queued_never_reach_their_results() {
     project.plugin("note", "", "echo new > note");
     project.write("go", "");
     wait_for_the_queue(&project);
-    project.xyexp("cache gc").exits(0);
+    project.xyexp("cache gc --yes").exits(0);
     let logs = submitted_files(&project, ".log").into_iter();
     assert!(logs.map(|log| std::fs::read_to_string(log).unwrap()).any(|log| log.contains("changed during the run")));
     assert_eq!(project.xyexp("plan e.yaml --json").with_status("stale"), ["data", "note"]);
