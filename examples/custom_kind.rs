@@ -1,10 +1,11 @@
-//! An `xyexp` with one more stage kind, written in Rust.
+//! An `xyexp` with one more stage kind and its figure, written in Rust.
 //!
 //! `cargo run --release --example custom_kind -- kinds nematic`
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use xyexp::formats::{Configurations, Row, Table};
+use xyexp::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use xyexp::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 
 /// The struct is the single source of the parameters' defaults, ranges, help and cache key.
@@ -30,6 +31,13 @@ impl Stage for Nematic {
             description: "The mean length of exp(i order θ) over the lattice".into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],
             files: "nematic.csv".into(),
+            // The report draws what the kind describes.
+            results: Results::of_table(TableDescription {
+                file: "nematic.csv".into(),
+                title: "Nematic order".into(),
+                plots: vec![Plot::against_temperature(Column::new("order", "nematic order"), Mark::Band)],
+                ..TableDescription::default()
+            }),
             ..About::default()
         }
     }

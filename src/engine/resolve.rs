@@ -1,6 +1,6 @@
 //! What a job is handed, and its key: the hash of exactly that.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::experiment::{Experiment, Feed, Stage};
-use crate::stage::{Artifact, Axes, Input, Nature};
+use crate::stage::{Artifact, Axes, Cost, Input, Nature, Sort};
 use crate::store::{Hash, Record, Store};
 use crate::text;
 
@@ -76,7 +76,7 @@ impl<'a> Resolver<'a> {
             let keyed = |Handed { content, told, .. }: &Handed| match &*told.stage {
                 "" => json!({"content": content, "axes": told.axes}),
                 stage => {
-                    json!({"content": content, "axes": told.axes, "stage": stage, "took": [told.seconds, told.cpus, told.device]})
+                    json!({"content": content, "axes": told.axes, "stage": stage, "took": [told.seconds, told.core_seconds, told.device, told.cost]})
                 }
             };
             recipe["inputs"][name] =
@@ -140,12 +140,35 @@ impl<'a> Resolver<'a> {
             if is_report {
                 let took = &record.provenance;
                 let stage = self.experiment.stage_of(parent).name.clone();
-                told = Artifact { stage, seconds: took.seconds, cpus: took.cpus, device: took.device.clone(), ..told };
+                let (device, cost) = (took.device.clone(), self.cost(parent));
+                told =
+                    Artifact { stage, seconds: took.seconds, core_seconds: took.core_seconds(), device, cost, ..told };
             }
             results.push(Handed { record, content, told });
         }
         results.sort_by(|a, b| a.told.stage.cmp(&b.told.stage));
         Some(results)
+    }
+
+    /// The core-seconds of a finished job and of all that it came from, each counted once.
+    ///
+    /// Configurations lead back through their sampling. Any other input is taken for a model, and leads back through
+    /// its training, but not into the configurations that it was trained on.
+    fn cost(&self, job: usize) -> Cost {
+        let (mut cost, mut counted, mut pending) = (Cost::default(), HashSet::new(), vec![(job, false)]);
+        while let Some((job, is_training)) = pending.pop() {
+            let Some((record, _)) = self.results[job].as_ref().filter(|_| counted.insert(job)) else { continue };
+            *(if is_training { &mut cost.training } else { &mut cost.sampling }) += record.provenance.core_seconds();
+            for port in &self.experiment.stage_of(job).kind.about().inputs {
+                let is_configurations = port.sort == Sort::Configurations;
+                if let Some(feed) = self.experiment.jobs[job].inputs.get(&port.name)
+                    && !(is_training && is_configurations)
+                {
+                    pending.extend(feed.jobs.iter().map(|&parent| (parent, !is_configurations)));
+                }
+            }
+        }
+        cost
     }
 }
 
@@ -169,11 +192,14 @@ fn describe(experiment: &Experiment, stage: usize) -> Value {
         described["inputs"] = json!(distinct(&mut sources.map(|node| experiment.stages[node.index()].name.clone())));
         (name.clone(), described)
     };
+    let earlier = experiment.ancestry(stage).filter(|&place| place != stage).collect_vec();
+    let kinds = earlier.iter().map(|&place| experiment.stages[place].kind.about()).unique_by(|about| &about.name);
     json!({
+        "kinds": kinds.map(|about| (about.name.clone(), json!(about.results))).collect::<Value>(),
         "name": experiment.name,
         "description": experiment.description,
         "overrides": experiment.overrides,
         "version": env!("CARGO_PKG_VERSION"),
-        "stages": experiment.ancestry(stage).map(describe_stage).collect::<Value>(),
+        "stages": earlier.iter().copied().map(describe_stage).collect::<Value>(),
     })
 }

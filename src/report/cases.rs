@@ -9,6 +9,7 @@ use itertools::{Itertools, izip};
 use super::chart::{MOST_CURVES, Point};
 use super::comparison::without_seed;
 use crate::formats::Table;
+use crate::stage::figures::Reach;
 use crate::stage::{Artifact, Axes, job_name};
 use crate::stats::Estimate;
 
@@ -106,34 +107,25 @@ impl<'a> Group<'a> {
     }
 }
 
-/// How far a curve's band or bars reach.
-#[derive(Clone, Copy)]
-pub enum Reach {
-    /// The column `<y>_spread`: the standard deviation over samples.
-    Spread,
-    /// The standard error over seeds; for a single seed, the column `<y>_error`.
-    Error,
-}
-
 /// The column `y` against `x`, averaged over seeds.
 pub fn points(seeds: &[Table], x: &str, y: &str, reach: Reach) -> Result<Vec<Point>> {
     let mut all = Vec::new();
     for table in seeds {
         let suffix = if matches!(reach, Reach::Spread) { "spread" } else { "error" };
         let reaches = table.numbers(&format!("{y}_{suffix}")).unwrap_or_else(|_| vec![0.0; table.rows.len()]);
-        all.extend(izip!(table.numbers(x)?, table.numbers(y)?, reaches));
+        all.extend(izip!(table.numbers(x)?, table.numbers(y)?, reaches).map(|(x, y, reach)| Point { x, y, reach }));
     }
-    all.sort_by(|a, b| a.0.total_cmp(&b.0));
+    all.sort_by(|a, b| a.x.total_cmp(&b.x));
     let mean = |same: &[Point]| {
         let (value, own) = (
-            Estimate::mean_of(&same.iter().map(|point| point.1).collect_vec()),
-            same.iter().map(|point| point.2).sum::<f64>(),
+            Estimate::mean_of(&same.iter().map(|point| point.y).collect_vec()),
+            same.iter().map(|point| point.reach).sum::<f64>(),
         );
         // Seeds that share one result have no scatter, and still have its error.
         let over_seeds = matches!(reach, Reach::Error) && value.error > 0.0;
-        (same[0].0, value.value, if over_seeds { value.error } else { own / same.len() as f64 })
+        Point { x: same[0].x, y: value.value, reach: if over_seeds { value.error } else { own / same.len() as f64 } }
     };
-    Ok(all.chunk_by(|a, b| a.0 == b.0).map(mean).collect())
+    Ok(all.chunk_by(|a, b| a.x == b.x).map(mean).collect())
 }
 
 /// Up to `count` of `values`, spread evenly and away from the ends.

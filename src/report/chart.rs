@@ -7,6 +7,7 @@ use plotters::element::DashedPathElement;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+use crate::stage::figures::Mark;
 use crate::text;
 
 /// The backend rounds to whole pixels, so figures are drawn at three times their natural size.
@@ -52,19 +53,13 @@ pub fn fitted(label: &str, letters: usize) -> String {
     if label.chars().count() <= letters { label } else { label.chars().take(letters - 1).chain(['…']).collect() }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mark {
-    /// A line in a band as wide as each point's extent.
-    Band,
-    /// A line through dots with error bars.
-    Bars,
-    Dashed,
-    /// A filled histogram outline.
-    Area,
+#[derive(Clone, Copy)]
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+    /// How far its band or bar reaches each way.
+    pub reach: f64,
 }
-
-/// A point, and how far its band or bar reaches each way.
-pub type Point = (f64, f64, f64);
 
 pub struct Curve {
     /// Empty for one that stays out of the legend.
@@ -115,8 +110,8 @@ impl Chart {
     pub fn render(mut self) -> Result<String> {
         let drawable = |value: f64| value.abs() < 1e100;
         for curve in &mut self.curves {
-            curve.points.retain(|point| drawable(point.0) && drawable(point.1));
-            curve.points.iter_mut().filter(|point| !drawable(point.2)).for_each(|point| point.2 = 0.0);
+            curve.points.retain(|point| drawable(point.x) && drawable(point.y));
+            curve.points.iter_mut().filter(|point| !drawable(point.reach)).for_each(|point| point.reach = 0.0);
         }
         let mut legend = self
             .curves
@@ -124,7 +119,7 @@ impl Chart {
             .filter(|curve| !curve.label.is_empty())
             .map(|curve| (curve.label.as_str(), Some(curve)))
             .collect_vec();
-        let x_span = span(self.curves.iter().flat_map(|curve| &curve.points).map(|point| point.0), 0.02);
+        let x_span = span(self.curves.iter().flat_map(|curve| &curve.points).map(|point| point.x), 0.02);
         self.shaded =
             self.shaded.map(|ends| ends.map(|end| end.clamp(x_span.start, x_span.end))).filter(|[from, to]| from < to);
         legend.extend(self.shaded.map(|_| ("left out of training", None)));
@@ -158,7 +153,10 @@ impl Chart {
 
     fn draw_axes(&self, canvas: &Canvas, x_span: std::ops::Range<f64>) -> Result<()> {
         let y_span = span(
-            self.curves.iter().flat_map(|curve| &curve.points).flat_map(|point| [point.1 - point.2, point.1 + point.2]),
+            self.curves
+                .iter()
+                .flat_map(|curve| &curve.points)
+                .flat_map(|point| [point.y - point.reach, point.y + point.reach]),
             0.05,
         );
         canvas.draw_text(&fitted(&self.title, 48), &lettering(LETTERS, HPos::Center), (WIDTH as i32 / 2 + 80, 36))?;
@@ -184,8 +182,8 @@ impl Chart {
             .set_all_tick_mark_size(10);
         mesh.axis_style(BLACK.stroke_width(2)).bold_line_style(BLACK.mix(0.08).stroke_width(2)).draw()?;
         for curve in &self.curves {
-            let (colour, line) = (curve.colour(), curve.points.iter().map(|&(x, y, _)| (x, y)).collect_vec());
-            let edge = |sign: f64| curve.points.iter().map(move |&(x, y, reach)| (x, y + sign * reach));
+            let (colour, line) = (curve.colour(), curve.points.iter().map(|&Point { x, y, .. }| (x, y)).collect_vec());
+            let edge = |sign: f64| curve.points.iter().map(move |&Point { x, y, reach }| (x, y + sign * reach));
             if curve.mark == Mark::Dashed {
                 chart.draw_series([DashedPathElement::new(line, 14, 9, colour.stroke_width(4))])?;
                 continue;

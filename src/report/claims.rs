@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use super::comparison::{Comparison, Entry, show};
 use super::literature::{Selection, Sheet, selects};
+use super::overview::Overview;
+use crate::stage::figures::Results;
 use crate::stats::Difference;
 use crate::text;
 
@@ -14,7 +16,7 @@ use crate::text;
 const SIGNIFICANCE: f64 = 0.05;
 
 pub const CAPTION: &str = "A difference counts when Student's t over seeds gives p < 0.05, paired where both sides have \
-    the same seeds. Each overlap is followed by its bin-free distance, in which the better side is lower.";
+    the same seeds. A score that has a second opinion is followed by it, tested the way that is better there.";
 
 /// A statement that one row scores higher than another.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -28,13 +30,9 @@ pub struct Claim {
     higher: Selection,
     /// The labels of the row that should be lower.
     lower: Selection,
-    /// The columns in which it should be.
-    #[serde(default = "overlaps")]
+    /// The columns in which it should be. By default, the headline scores of the stage's kind.
+    #[serde(default)]
     columns: Vec<String>,
-}
-
-fn overlaps() -> Vec<String> {
-    vec!["overlap_magnetization".to_owned(), "overlap_energy".to_owned()]
 }
 
 /// One column in which a claim is tested.
@@ -49,23 +47,37 @@ impl Claim {
         comparison.entries.iter().filter(|entry| selects(&self.stage, labels, entry)).exactly_one().ok()
     }
 
-    fn tests(&self, higher: Option<&Entry>) -> Vec<Test> {
+    fn tests(&self, results: &Results) -> Vec<Test> {
+        let headlines = results.summary.iter().filter(|column| column.companion.is_some()).map(|column| &column.name);
+        let columns = if self.columns.is_empty() { headlines.collect_vec() } else { self.columns.iter().collect() };
         let mut tests = Vec::new();
-        for column in &self.columns {
-            tests.push(Test { column: column.clone(), expects_larger: true });
-            let distance = column.replace("overlap_", "distance_");
-            if !self.columns.contains(&distance) && higher.is_some_and(|entry| entry.values.contains_key(&distance)) {
-                tests.push(Test { column: distance, expects_larger: false });
+        for &name in &columns {
+            tests.push(Test { column: name.clone(), expects_larger: true });
+            let Some((prefix, column)) = results.summary_column(name) else { continue };
+            let Some((_, companion)) = column.companion.as_ref().and_then(|name| results.summary_column(name)) else {
+                continue;
+            };
+            let test = Test {
+                column: format!("{prefix}{}", companion.name),
+                expects_larger: companion.better == column.better,
+            };
+            if !columns.contains(&&test.column) {
+                tests.push(test);
             }
+        }
+        if tests.is_empty() {
+            tests.push(Test { column: "none: name some in `columns`".to_owned(), expects_larger: true });
         }
         tests
     }
 
     /// A row of the table for each column that it is tested in, with its CSS class.
-    fn verdicts(&self, comparison: &Comparison) -> Vec<(&'static str, Vec<String>)> {
+    fn verdicts(&self, comparison: &Comparison, overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
         let (higher, lower) = (self.row(&self.higher, comparison), self.row(&self.lower, comparison));
+        let undescribed = Results::default();
+        let results = higher.or(lower).map_or(&undescribed, |entry| overview.results_of(&entry.stage));
         let mut rows = Vec::new();
-        for Test { column, expects_larger } in self.tests(higher) {
+        for Test { column, expects_larger } in self.tests(results) {
             let says = text::label(&self.says);
             let [Some(first), Some(second)] = [higher, lower].map(|entry| entry?.repeats.get(&column)) else {
                 let verdict = "not tested: it needs exactly one row with this column on each side".to_owned();
@@ -88,8 +100,8 @@ impl Claim {
     }
 }
 
-pub fn verdicts(claims: &[Claim], comparison: &Comparison) -> Option<Sheet> {
-    let rows = claims.iter().flat_map(|claim| claim.verdicts(comparison)).collect_vec();
+pub fn verdicts(claims: &[Claim], comparison: &Comparison, overview: &Overview) -> Option<Sheet> {
+    let rows = claims.iter().flat_map(|claim| claim.verdicts(comparison, overview)).collect_vec();
     let header = ["claim", "column", "verdict", "difference", "p"].map(str::to_owned).to_vec();
     (!rows.is_empty()).then_some(Sheet { header, rows, naming: 3 })
 }

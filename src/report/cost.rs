@@ -1,112 +1,65 @@
 //! What the inputs of a report cost: time by stage, and time for each independent sample.
 
 use anyhow::Result;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
-use super::cases::{Case, MOST_FIGURES, cases_with};
+use super::cases::{MOST_FIGURES, cases_with};
 use super::literature::Sheet;
 use super::overview::Overview;
-use crate::formats::{ANGLES, Configurations, LOG_WEIGHT, Table};
+use crate::formats::{ANGLES, Table};
 use crate::stage::Artifact;
 use crate::text;
-
-fn core_seconds(job: &Artifact) -> f64 {
-    job.seconds * job.cpus as f64
-}
 
 pub fn timings(inputs: &[Artifact]) -> Sheet {
     let row = |jobs: &[Artifact]| {
         let devices = jobs.iter().map(|job| &job.device).unique().join(", ");
-        let (seconds, cores) = (jobs.iter().map(|job| job.seconds).sum(), jobs.iter().map(core_seconds).sum());
-        (
-            "",
-            vec![
-                jobs[0].stage.clone(),
-                devices,
-                jobs.len().to_string(),
-                text::duration(seconds),
-                text::duration(cores),
-            ],
-        )
+        let seconds = jobs.iter().map(|job| job.seconds).sum();
+        let core_seconds = jobs.iter().map(|job| job.core_seconds).sum();
+        let cells = [jobs.len().to_string(), text::duration(seconds), text::duration(core_seconds)];
+        ("", [jobs[0].stage.clone(), devices].into_iter().chain(cells).collect())
     };
     let header = ["stage", "device", "jobs", "time", "core time"].map(str::to_owned).to_vec();
     Sheet { header, rows: inputs.chunk_by(|a, b| a.stage == b.stage).map(row).collect(), naming: 2 }
 }
 
-/// The core-seconds of a job and of the jobs of these kinds that it came from, if the report has them all.
-fn with_ancestors(job: &Artifact, kinds: &[&str], inputs: &[Artifact], overview: &Overview) -> Option<f64> {
-    let parents = overview.stages[&job.stage]
-        .inputs
-        .iter()
-        .filter(|parent| kinds.contains(&overview.stages[*parent].kind.as_str()));
-    let cost = |parent: &String| {
-        let is_parent = |other: &&Artifact| {
-            other.stage == *parent && other.axes.iter().all(|(axis, label)| job.axes.get(axis) == Some(label))
-        };
-        with_ancestors(inputs.iter().find(is_parent)?, kinds, inputs, overview)
-    };
-    Some(core_seconds(job) + parents.map(cost).sum::<Option<f64>>()?)
+/// The independent samples that a job holds.
+enum Harvest {
+    /// They follow the Boltzmann law. The count is NaN if the job could not vouch for all its temperatures.
+    Exact(f64),
+    /// They come from a model, as it is.
+    Approximate(f64),
 }
 
-/// How many independent samples a job holds, and whether they follow the Boltzmann law.
-fn independent_samples(job: &Artifact, kind: &str) -> Result<Option<(f64, bool)>> {
-    Ok(match kind {
-        "mcmc" => {
-            let table = Table::read(job.file("diagnostics.csv")?)?;
-            let rows = izip!(
-                table.numbers("samples")?,
-                table.numbers("autocorrelation_energy")?,
-                table.numbers("autocorrelation_magnetization")?
-            );
-            Some((rows.map(|(count, e, m)| count * (1.0 - e.max(m).max(0.0)) / (1.0 + e.max(m).max(0.0))).sum(), true))
+fn harvest(job: &Artifact, overview: &Overview) -> Result<Option<Harvest>> {
+    for table in &overview.results_of(&job.stage).tables {
+        if let Some(column) = &table.exact_samples {
+            return Ok(Some(Harvest::Exact(Table::read(job.file(&table.file)?)?.numbers(column)?.iter().sum())));
         }
-        "correct" => {
-            let table = Table::read(job.file("efficiency.csv")?)?;
-            let rows = izip!(
-                table.numbers("samples")?,
-                table.numbers("effective_samples")?,
-                table.numbers("autocorrelation_time")?
-            );
-            Some((
-                rows.map(
-                    |(count, effective, time)| {
-                        if job.files.contains_key(LOG_WEIGHT) { effective } else { count / (2.0 * time) }
-                    },
-                )
-                .sum(),
-                true,
-            ))
-        }
-        "sample" => Configurations::open(&job.files)
-            .map(|data| Some(((data.temperatures.len() * data.samples()) as f64, false)))?,
-        _ => None,
-    })
-}
-
-/// The cost of an independent sample by each route, if the report holds an exact sampler to compare.
-pub fn per_sample(inputs: &[Artifact], overview: &Overview) -> Result<Option<Sheet>> {
-    if cases_with(inputs, "efficiency.csv").is_empty() {
-        return Ok(None);
     }
-    let cases = [ANGLES, "diagnostics.csv"].into_iter().flat_map(|file| cases_with(inputs, file)).unique_by(Case::name);
-    let mut rows = Vec::new();
+    let samples = job.manifest().ok().flatten().filter(|_| job.files.contains_key(ANGLES) && job.cost.training > 0.0);
+    Ok(samples.map(|samples| Harvest::Approximate((samples.temperatures.len() * samples.samples) as f64)))
+}
+
+/// The cost of an independent sample by each route, if the report holds an exact one that starts from other samples.
+pub fn per_sample(inputs: &[Artifact], overview: &Overview) -> Result<Option<Sheet>> {
+    let counting_tables = overview.tables().into_iter().filter(|table| table.exact_samples.is_some());
+    let files = [ANGLES].into_iter().chain(counting_tables.map(|table| table.file.as_str()));
+    let cases = files.flat_map(|file| cases_with(inputs, file)).unique_by(|case| case.name());
+    let (mut rows, mut has_exact_model) = (Vec::new(), false);
     for case in cases.take(4 * MOST_FIGURES) {
         let job = case.seeds[0];
-        let Some((count, exact)) = independent_samples(job, &overview.stages[case.stage].kind)? else { continue };
-        let costs = [&["sample"][..], &["sample", "train"]].map(|kinds| with_ancestors(job, kinds, inputs, overview));
-        let costs = costs.map(|seconds| {
-            seconds.map_or("not among the inputs".to_owned(), |seconds| format!("{:.1}", 1e6 * seconds / count))
-        });
-        rows.push((
-            "",
-            [case.name(), if exact { "yes" } else { "no" }.to_owned(), format!("{count:.0}")]
-                .into_iter()
-                .chain(costs)
-                .collect(),
-        ));
+        let (count, exact) = match harvest(job, overview)? {
+            None => continue,
+            Some(Harvest::Approximate(count)) => (count, "no"),
+            Some(Harvest::Exact(count)) => {
+                has_exact_model |= !overview.stages[case.stage].inputs.is_empty();
+                (count, if count.is_nan() { "too few effective samples" } else { "yes" })
+            }
+        };
+        let costs = [job.cost.sampling, job.cost.sampling + job.cost.training].map(|seconds| 1e6 * seconds / count);
+        let numbers = [format!("{count:.0}"), format!("{:.1}", costs[0]), format!("{:.1}", costs[1])];
+        rows.push(("", [case.name(), exact.to_owned()].into_iter().chain(numbers).collect()));
     }
-    let header = ["samples", "exact", "independent samples", "core-µs each", "core-µs each, with training"]
-        .map(str::to_owned)
-        .to_vec();
-    Ok(Some(Sheet { header, rows, naming: 2 }))
+    let header = ["samples", "exact", "independent samples", "core-µs each", "core-µs each, with training"];
+    Ok(has_exact_model.then(|| Sheet { header: header.map(str::to_owned).to_vec(), rows, naming: 2 }))
 }

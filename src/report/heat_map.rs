@@ -10,6 +10,7 @@ use super::Figure;
 use super::cases::MOST_FIGURES;
 use super::chart::{AXES_HEIGHT, LETTERS, WIDTH, fitted, lettering, svg};
 use super::comparison::{Comparison, Entry, show};
+use super::overview::Overview;
 use crate::stage::{Axes, job_name};
 use crate::stats::Estimate;
 use crate::text;
@@ -17,7 +18,7 @@ use crate::text;
 /// With more cells along a side, their numbers no longer fit.
 const MOST_LABELLED: usize = 7;
 
-/// Enough for the overlaps and the distances of `metrics`.
+/// Enough for two scores and their companions.
 const MOST_MAPS: usize = 4;
 
 fn labels<'a>(entries: &[&'a Entry], axis: &str) -> Vec<&'a str> {
@@ -30,7 +31,7 @@ fn labels<'a>(entries: &[&'a Entry], axis: &str) -> Vec<&'a str> {
 }
 
 /// A figure for each stage that has two numeric axes, and each combination of its others.
-pub fn heat_maps(comparison: &Comparison) -> Result<Vec<Figure>> {
+pub fn heat_maps(comparison: &Comparison, overview: &Overview) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
     for entries in comparison.entries.iter().collect_vec().chunk_by(|a, b| a.stage == b.stage) {
         let is_numeric = |axis: &&String| {
@@ -38,6 +39,11 @@ pub fn heat_maps(comparison: &Comparison) -> Result<Vec<Figure>> {
                 .is_some_and(|labels| labels.len() > 1 && labels.iter().all(|label| text::number(label).is_some()))
         };
         let Some((across, up)) = entries[0].axes.keys().filter(is_numeric).next_tuple() else { continue };
+        // Of the numbers that a kind describes, only scores are worth a map.
+        let results = overview.results_of(&entries[0].stage);
+        let has_scores = results.summary.iter().any(|column| column.better.is_some());
+        let is_mapped =
+            |name: &str| !has_scores || results.summary_column(name).is_some_and(|(_, column)| column.better.is_some());
         let mut slices = IndexMap::<String, Vec<&Entry>>::new();
         for &entry in entries {
             let others: Axes =
@@ -55,7 +61,7 @@ pub fn heat_maps(comparison: &Comparison) -> Result<Vec<Figure>> {
                     .into_option();
                 Ok((column.clone(), draw(&slice, [across, up], column, range.unwrap_or_default(), &title)?))
             };
-            let scores = slice[0].values.keys().filter(|column| !column.starts_with("ceiling_"));
+            let scores = slice[0].values.keys().filter(|column| is_mapped(column));
             let panels = scores.take(MOST_MAPS).map(panel).collect::<Result<_>>()?;
             figures.push(Figure { title, panels });
         }

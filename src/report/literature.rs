@@ -46,7 +46,7 @@ pub struct Sheet {
     pub naming: usize,
 }
 
-/// As many columns of numbers as fit on a page, which is also one zone of `metrics`.
+/// As many columns of numbers as fit on a page.
 const SHEET_COLUMNS: usize = 12;
 
 /// A block of the comparison, each published row under the measured one. `size_of` gives an entry's lattice size.

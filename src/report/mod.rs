@@ -7,17 +7,18 @@ mod comparison;
 mod cost;
 mod curves;
 mod heat_map;
+mod lattice;
 mod literature;
 pub mod notes;
 mod overview;
 mod page;
-mod spins;
 mod tabulate;
 
 pub use claims::Claim;
 pub use comparison::Comparison;
+pub use lattice::Picturing;
 pub use literature::Published;
-pub use page::write;
+pub use page::Page;
 pub use tabulate::{Format, spreadsheet_text};
 
 /// Some SVG panels that belong together, each with the name that its file ends in.

@@ -11,6 +11,7 @@ use plotters::style::text_anchor::HPos;
 use serde::{Deserialize, Serialize};
 
 use super::chart::{fitted, lettering, svg};
+use crate::stage::figures::{Results, TableDescription};
 
 #[derive(Serialize, Deserialize)]
 pub struct Overview {
@@ -18,12 +19,15 @@ pub struct Overview {
     description: String,
     overrides: Vec<String>,
     version: String,
+    /// What each kind says of its results.
+    #[serde(skip_serializing)]
+    kinds: BTreeMap<String, Results>,
     pub stages: BTreeMap<String, StageOverview>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct StageOverview {
-    pub kind: String,
+    kind: String,
     jobs: usize,
     axes: BTreeMap<String, Vec<String>>,
     /// The values that each parameter takes over the stage's jobs.
@@ -32,11 +36,20 @@ pub struct StageOverview {
 }
 
 impl Overview {
-    /// The stages in rows, each below all that it reads. The report itself is left out: all would point to it.
+    pub fn results_of(&self, stage: &str) -> &Results {
+        &self.kinds[&self.stages[stage].kind]
+    }
+
+    /// The tables that any of the kinds describes, in the order of their sections.
+    pub fn tables(&self) -> Vec<&TableDescription> {
+        let all = self.kinds.values().flat_map(|results| &results.tables);
+        all.sorted_by_key(|table| table.rank).unique_by(|table| &table.file).collect()
+    }
+
+    /// The stages in rows, each below all that it reads.
     fn layers(&self) -> Vec<Vec<&str>> {
-        let shown = self.stages.iter().filter(|(_, stage)| stage.kind != "report");
         let mut graph = DiGraphMap::<&str, ()>::new();
-        for (name, stage) in shown {
+        for (name, stage) in &self.stages {
             graph.add_node(name);
             graph.extend(stage.inputs.iter().map(|input| (input.as_str(), name.as_str())));
         }

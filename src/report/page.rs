@@ -13,10 +13,10 @@ use super::Figure;
 use super::cases::{Group, MOST_FIGURES, cases_with};
 use super::claims::{self, Claim};
 use super::comparison::{Comparison, Entry, without_seed};
-use super::curves::{self, Charts, Drawn, TOPICS};
+use super::curves::{Drawn, Panel};
 use super::literature::{self, Published, Sheet};
 use super::overview::Overview;
-use super::{cost, heat_map, spins};
+use super::{Picturing, cost, heat_map, lattice};
 use crate::formats::{ANGLES, Table};
 use crate::stage::{Artifact, NOTES, job_name};
 
@@ -55,97 +55,115 @@ impl Section {
         self
     }
 
-    fn chart(self, inputs: &[Artifact], file: &str, charts: fn(&Drawn) -> Result<Charts>) -> Self {
+    /// Adds a figure for each group of the cases that have the table `file`.
+    fn chart(self, inputs: &[Artifact], file: &str, panels: impl Fn(&Drawn) -> Result<Vec<Panel>>) -> Self {
         self.draw(&Group::split(cases_with(inputs, file)), |group| {
-            let charts = charts(&Drawn::read(group, file)?)?.into_iter().filter(|(_, chart)| !chart.curves.is_empty());
-            Ok(Figure {
-                title: group.title.clone(),
-                panels: charts.map(|(name, chart)| anyhow::Ok((name, chart.render()?))).try_collect()?,
-            })
+            let mut figure = Figure { title: group.title.clone(), panels: Vec::new() };
+            for Panel { name, chart } in panels(&Drawn::read(group, file)?)? {
+                if !chart.curves.is_empty() {
+                    figure.panels.push((name, chart.render()?));
+                }
+            }
+            Ok(figure)
         })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.sheets.is_empty() && self.figures.is_empty() && self.notes.is_empty()
     }
 }
 
-/// Writes the report on `inputs` into `folder`. `experiment` is the engine's description of them.
-pub fn write(
-    inputs: &[Artifact],
-    experiment: &Value,
-    published: &[Published],
-    claims: &[Claim],
-    folder: &Path,
-) -> Result<()> {
-    let overview = Overview::deserialize(experiment)?;
-    let comparison = Comparison::new(inputs.iter().map(|input| (input.stage.as_str(), &input.axes, &input.summary)));
-    let size_of = |entry: &Entry| {
-        let job = inputs.iter().find(|input| input.stage == entry.stage && without_seed(&input.axes) == entry.axes)?;
-        let table = job
-            .files
-            .iter()
-            .filter(|(name, _)| name.ends_with(".csv"))
-            .find_map(|(_, path)| Table::read(path).ok()?.numbers("size").ok())?;
-        table.first().map(|&size| size as usize)
-    };
-    let caption = "Means over seeds, with their standard error. A ceiling is what a perfect sampler would score with as many samples.";
-    let sheets =
-        comparison.blocks().iter().flat_map(|block| literature::with_published(block, published, size_of)).collect();
-    let mut sections = vec![
-        Section {
-            sheets: claims::verdicts(claims, &comparison).into_iter().collect(),
-            ..Section::new("claims", "Claims", claims::CAPTION)
-        },
-        Section { sheets, ..Section::new("comparison", "Comparison", caption) },
-        Section {
-            notes: unknowns(inputs)?,
-            ..Section::new("unknown", "What could not be measured", "Why some numbers are NaN or missing.")
-        },
-        Section {
-            figures: heat_map::heat_maps(&comparison)?,
-            ..Section::new("heatmap", "Over two axes", "All maps of one column share their colour scale.")
-        },
-        Section {
-            sheets: cost::per_sample(inputs, &overview)?.into_iter().collect(),
-            ..Section::new(
-                "cost",
-                "Cost of an independent sample",
-                "From the measured time of each job and the cores that it held. Making the training data is not counted.",
-            )
-        },
-    ];
-    let stem = |file: &str| file.trim_end_matches(".csv").to_owned();
-    sections.extend(TOPICS.iter().map(|topic| {
-        Section::new(&stem(topic.file), topic.title, topic.caption).chart(inputs, topic.file, topic.charts)
-    }));
-    let is_other_table = |file: &&String| {
-        file.ends_with(".csv") && *file != "diagnostics.csv" && TOPICS.iter().all(|topic| topic.file != *file)
-    };
-    for file in inputs.iter().flat_map(|input| input.files.keys()).filter(is_other_table).unique().take(MOST_FIGURES) {
-        let sheets = inputs.iter().find_map(|input| preview(input.files.get(file)?)).into_iter().collect();
-        sections.push(
-            Section { sheets, ..Section::new(&stem(file), file, "The first rows of the first job's table.") }.chart(
-                inputs,
-                file,
-                curves::any_table,
-            ),
-        );
-    }
-    let caption = "The first sample at each temperature. A filled circle is a vortex, an open one an antivortex.";
-    sections.push(
-        Section::new("spins", "Configurations", caption).draw(&cases_with(inputs, ANGLES), spins::configurations),
-    );
-    sections.retain(|section| !(section.sheets.is_empty() && section.figures.is_empty() && section.notes.is_empty()));
+/// All that a report is made from.
+pub struct Page<'a> {
+    pub inputs: &'a [Artifact],
+    /// The engine's description of the stages behind the inputs.
+    pub experiment: &'a Value,
+    pub published: &'a [Published],
+    pub claims: &'a [Claim],
+    pub picturing: Picturing<'a>,
+}
 
-    let graph = overview.graph()?;
-    fs::write(folder.join("graph.svg"), &graph)?;
-    write_panels(&mut sections, folder)?;
-    let context =
-        json!({"experiment": overview, "sections": sections, "graph": graph, "timings": cost::timings(inputs)});
-    // The template's name ends in .html, which turns on escaping.
-    let page = minijinja::Environment::new().render_named_str(
-        "report.html",
-        include_str!("report.html"),
-        minijinja::value::Serde(context),
-    )?;
-    Ok(fs::write(folder.join("report.html"), page)?)
+impl Page<'_> {
+    /// Writes `report.html` and its figures into `folder`.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let overview = Overview::deserialize(self.experiment)?;
+        let mut sections = self.summary_sections(&overview)?;
+        sections.extend(self.table_sections(&overview));
+        let lattices = Section::new("spins", "Configurations", self.picturing.caption);
+        sections.push(
+            lattices.draw(&cases_with(self.inputs, ANGLES), |case| lattice::configurations(case, &self.picturing)),
+        );
+        sections.retain(|section| !section.is_empty());
+
+        let graph = overview.graph()?;
+        fs::write(folder.join("graph.svg"), &graph)?;
+        write_panels(&mut sections, folder)?;
+        let timings = cost::timings(self.inputs);
+        let context = json!({"experiment": overview, "sections": sections, "graph": graph, "timings": timings});
+        // The template's name ends in .html, which turns on escaping.
+        let page = minijinja::Environment::new().render_named_str(
+            "report.html",
+            include_str!("report.html"),
+            minijinja::value::Serde(context),
+        )?;
+        Ok(fs::write(folder.join("report.html"), page)?)
+    }
+
+    /// The sections that come from the jobs' summaries, notes and timings.
+    fn summary_sections(&self, overview: &Overview) -> Result<Vec<Section>> {
+        let comparison = Comparison::new(self.inputs.iter().map(|job| (job.stage.as_str(), &job.axes, &job.summary)));
+        let mut claims = Section::new("claims", "Claims", claims::CAPTION);
+        claims.sheets.extend(claims::verdicts(self.claims, &comparison, overview));
+
+        let caption = "Means over seeds, with their standard error. A ceiling is what a perfect sampler would score \
+                       with as many samples.";
+        let mut summaries = Section::new("comparison", "Comparison", caption);
+        for block in comparison.blocks() {
+            summaries.sheets.extend(literature::with_published(&block, self.published, |entry| self.size_of(entry)));
+        }
+
+        let mut unknown = Section::new("unknown", "What could not be measured", "Why some numbers are NaN or missing.");
+        unknown.notes = unknowns(self.inputs)?;
+
+        let mut maps = Section::new("heatmap", "Over two axes", "All maps of one column share their colour scale.");
+        maps.figures = heat_map::heat_maps(&comparison, overview)?;
+
+        let caption = "From the measured time of each job and the cores that it held. Making the training data is not \
+                       counted.";
+        let mut costs = Section::new("cost", "Cost of an independent sample", caption);
+        costs.sheets.extend(cost::per_sample(self.inputs, overview)?);
+        Ok(vec![claims, summaries, unknown, maps, costs])
+    }
+
+    /// A section for each table that a kind describes, then for each that none does.
+    fn table_sections(&self, overview: &Overview) -> Vec<Section> {
+        let (described, mut sections) = (overview.tables(), Vec::new());
+        for table in described.iter().filter(|table| !table.plots.is_empty() || table.other_columns.is_some()) {
+            let section = Section::new(table.file.trim_end_matches(".csv"), &table.title, &table.caption);
+            sections.push(section.chart(self.inputs, &table.file, |drawn| drawn.described(table)));
+        }
+        let is_undescribed =
+            |file: &&String| file.ends_with(".csv") && described.iter().all(|table| table.file != **file);
+        let files = self.inputs.iter().flat_map(|input| input.files.keys()).filter(is_undescribed).unique();
+        for file in files.take(MOST_FIGURES) {
+            let mut section =
+                Section::new(file.trim_end_matches(".csv"), file, "The first rows of the first job's table.");
+            section.sheets.extend(self.inputs.iter().find_map(|input| preview(input.files.get(file)?)));
+            sections.push(section.chart(self.inputs, file, |drawn| drawn.guessed()));
+        }
+        sections
+    }
+
+    /// The lattice size of a row of the comparison: from its manifest, or else from its tables.
+    fn size_of(&self, entry: &Entry) -> Option<usize> {
+        let job = self.inputs.iter().find(|job| job.stage == entry.stage && without_seed(&job.axes) == entry.axes)?;
+        let from_tables = || {
+            let mut tables = job.files.iter().filter(|(name, _)| name.ends_with(".csv"));
+            let sizes = tables.find_map(|(_, path)| Table::read(path).ok()?.numbers("size").ok())?;
+            sizes.first().map(|&size| size as usize)
+        };
+        job.manifest().ok().flatten().map(|manifest| manifest.size).or_else(from_tables)
+    }
 }
 
 /// The notes of all jobs. One that several jobs share stands once.

@@ -55,10 +55,21 @@ pub struct Artifact {
     pub stage: String,
     /// How long it took.
     pub seconds: f64,
-    /// The cores that it had.
-    pub cpus: usize,
+    /// The same, times the cores that it had.
+    pub core_seconds: f64,
     /// Where it ran.
     pub device: String,
+    /// What it cost together with the jobs that it came from.
+    pub cost: Cost,
+}
+
+/// The core-seconds behind a result.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Cost {
+    /// Of the job itself, and of all that made the configurations it works on.
+    pub sampling: f64,
+    /// Of the models behind those jobs, without their training data.
+    pub training: f64,
 }
 
 impl Artifact {

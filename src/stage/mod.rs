@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod device;
+pub mod figures;
 mod job;
 pub(crate) mod parameters;
 
@@ -21,7 +22,7 @@ use serde_json::Value;
 use crate::formats::Manifest;
 
 pub use device::{Device, DeviceChoice};
-pub use job::{Artifact, Axes, Input, Interrupted, Job, NOTES, Order, SEED, SUMMARY, Summary, job_name};
+pub use job::{Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, SEED, SUMMARY, Summary, job_name};
 
 /// Parameters by name.
 pub type Params = serde_json::Map<String, Value>;
@@ -103,6 +104,8 @@ pub struct About {
     pub inputs: Vec<Port>,
     /// The files that it writes, in words.
     pub files: String,
+    /// What its numbers mean, and how the report draws them.
+    pub results: figures::Results,
     /// Where its jobs run.
     pub nature: Nature,
 }

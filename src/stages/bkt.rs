@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::observables::OBSERVABLES;
 use crate::formats::{Row, Source, TEMPERATURE_TOLERANCE, Table};
+use crate::stage::figures::{Column, Guide, Mark, Plot, Results, Split, TableDescription};
 use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, SEED, Sort, Stage, Summary, Surroundings, job_name};
 use crate::stats::Estimate;
-use crate::xy::{Helicity, HelicityCurve, fit_transition};
+use crate::xy::{self, Helicity, HelicityCurve, fit_transition};
+
+const CURVES: &str = "bkt.csv";
 
 /// Below this size, corrections in 1/L² show against the usual errors.
 const SMALLEST_CLEAN: usize = 16;
@@ -86,6 +89,27 @@ fn curves(inputs: &[Artifact]) -> Result<Vec<HelicityCurve>> {
     Ok(curves)
 }
 
+fn results() -> Results {
+    let transition = Column::new("t_bkt", "fitted transition: T");
+    let plot = Plot {
+        split: Split::Curves(Column::new("size", "L")),
+        guide: Some(Guide { label: "2T/π".into(), slope: std::f64::consts::FRAC_2_PI }),
+        headline: Some(transition.clone()),
+        ..Plot::against_temperature(xy::column("helicity"), Mark::Bars)
+    };
+    let table = TableDescription {
+        file: CURVES.into(),
+        title: "The BKT transition".into(),
+        caption: "In an infinite system the helicity modulus jumps to zero where it meets 2T/π.".into(),
+        rank: 70,
+        plots: vec![plot],
+        ..TableDescription::default()
+    };
+    Results {
+        summary: vec![transition, Column::new("chi2_per_dof", "χ² per degree of freedom")], tables: vec![table]
+    }
+}
+
 impl Stage for Bkt {
     fn about() -> About {
         About {
@@ -94,6 +118,7 @@ impl Stage for Bkt {
             description: "T_BKT from the logarithmic size dependence of the helicity modulus".into(),
             inputs: vec![Port::many("observables", Sort::Table)],
             files: "bkt.csv, summary.json".into(),
+            results: results(),
             ..About::default()
         }
     }
@@ -122,7 +147,7 @@ impl Stage for Bkt {
                 at.with_error("helicity", value, error).count("in_fit", usize::from(place >= left_out))
             })
         });
-        Table::from_iter(rows).write(&job.folder().join("bkt.csv"))?;
+        Table::from_iter(rows).write(&job.folder().join(CURVES))?;
         job.write_summary(Summary::from([
             ("t_bkt".to_owned(), fit.temperature.value),
             ("t_bkt_error".to_owned(), fit.temperature.error),

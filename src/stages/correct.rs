@@ -13,8 +13,12 @@ use super::outlook;
 use super::survey::{Counter, Weighted};
 use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Manifest, Row, Table, npy};
 use crate::random::{self, Stream};
+use crate::stage::figures::{Better, Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of, integrated_time, relative_weights};
+
+const EFFICIENCY: &str = "efficiency.csv";
+const INDEPENDENT: &str = "independent_samples";
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -109,6 +113,12 @@ impl Correct {
         }
         let worth = Worth::of_weights(&weights);
         let free_energy = worth.jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites);
+        let autocorrelation_time = integrated_time(&steps.iter().map(|&sample| energy[sample]).collect_vec());
+        let independent = match self.method {
+            _ if worth.doubt == Some(Doubt::RuledByFew) => f64::NAN,
+            Method::Reweight => worth.effective,
+            Method::Metropolis => count as f64 / (2.0 * autocorrelation_time),
+        };
         let row = Row::default()
             .count("size", data.size())
             .number("temperature", temperature)
@@ -119,10 +129,30 @@ impl Correct {
                 "acceptance",
                 steps.iter().enumerate().filter(|(step, sample)| step == *sample).count() as f64 / count as f64,
             )
-            .number("autocorrelation_time", integrated_time(&steps.iter().map(|&sample| energy[sample]).collect_vec()))
-            .with_error("free_energy", free_energy.value, free_energy.error);
+            .number("autocorrelation_time", autocorrelation_time)
+            .with_error("free_energy", free_energy.value, free_energy.error)
+            .number(INDEPENDENT, independent);
         Ok(Corrected { row, log_weights, doubt: worth.doubt })
     }
+}
+
+fn results() -> Results {
+    let ess = Column::new("ess", "effective share of samples").better(Better::Higher);
+    let least_ess = Column::new("least_ess", "least effective share").better(Better::Higher);
+    let acceptance = Column::new("acceptance", "acceptance").better(Better::Higher);
+    let drawn = [ess.clone(), acceptance.clone(), Column::new("free_energy", "free energy per site")];
+    let table = TableDescription {
+        file: EFFICIENCY.into(),
+        title: "Efficiency of the exact sampler".into(),
+        caption: "The effective share of samples after reweighting, the acceptance of the Metropolis chain, and the \
+                  free energy per site."
+            .into(),
+        rank: 60,
+        plots: drawn.map(|column| Plot::against_temperature(column, Mark::Bars)).into(),
+        other_columns: None,
+        exact_samples: Some(INDEPENDENT.into()),
+    };
+    Results { summary: vec![ess, least_ess, acceptance], tables: vec![table] }
 }
 
 impl Stage for Correct {
@@ -134,6 +164,7 @@ impl Stage for Correct {
                 .into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],
             files: "configurations, efficiency.csv, summary.json; log_weight.npy after `reweight`".into(),
+            results: results(),
             ..About::default()
         }
     }
@@ -172,7 +203,7 @@ impl Stage for Correct {
             npy::write(&job.folder().join(LOG_WEIGHT), &[data.temperatures.len(), data.samples()], &log_weights)?;
         }
         let table = Table::from_iter(rows);
-        table.write(&job.folder().join("efficiency.csv"))?;
+        table.write(&job.folder().join(EFFICIENCY))?;
         notes.write(job)?;
         let (ess, acceptance) = (table.numbers("ess")?, table.numbers("acceptance")?);
         job.write_summary(Summary::from([

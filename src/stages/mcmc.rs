@@ -12,8 +12,12 @@ use super::survey::Counter;
 use super::temperatures::Temperatures;
 use super::{observables, outlook, whole, yes};
 use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};
+use crate::stage::figures::{Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings};
 use crate::xy::{Algorithm, Diagnostics, Meter, Request, SIZES, Shard};
+
+const DIAGNOSTICS: &str = "diagnostics.csv";
+const INDEPENDENT: &str = "independent_samples";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Mcmc {
@@ -76,6 +80,7 @@ impl Mcmc {
 
     fn diagnostics_row(&self, temperature: f64, diagnostics: &Diagnostics) -> Row {
         let Diagnostics { chains, burn_in, thin, energy, magnetization, .. } = *diagnostics;
+        let correlation = energy.correlation().max(magnetization.correlation()).max(0.0);
         Row::default()
             .count("size", self.size)
             .number("temperature", temperature)
@@ -88,6 +93,7 @@ impl Mcmc {
             .number("autocorrelation_energy", energy.correlation())
             .number("autocorrelation_magnetization", magnetization.correlation())
             .number("correlation_noise", energy.error())
+            .number(INDEPENDENT, self.samples as f64 * (1.0 - correlation) / (1.0 + correlation))
     }
 
     /// All the work, not yet begun.
@@ -113,17 +119,20 @@ impl Mcmc {
             rows.push(self.diagnostics_row(request.temperature, &diagnostics));
         }
         observables::write(job, self.size, &self.temperatures.0, &measured)?;
-        Table::from_iter(rows).write(&job.folder().join("diagnostics.csv"))
+        Table::from_iter(rows).write(&job.folder().join(DIAGNOSTICS))
     }
 }
 
 impl Stage for Mcmc {
     fn about() -> About {
+        let exact_samples = Some(INDEPENDENT.into());
+        let diagnostics = TableDescription { file: DIAGNOSTICS.into(), exact_samples, ..TableDescription::default() };
         About {
             name: "mcmc".into(),
             version: 2,
             description: "Equilibrated, nearly independent Monte Carlo samples".into(),
             files: "configurations, observables.csv, diagnostics.csv".into(),
+            results: Results { summary: Vec::new(), tables: vec![observables::description(), diagnostics] },
             ..About::default()
         }
     }

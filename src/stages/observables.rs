@@ -9,6 +9,7 @@ use super::notes::Notes;
 use super::outlook;
 use super::survey::{Counter, Weighted};
 use crate::formats::{Row, Table};
+use crate::stage::figures::{Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::xy;
 
@@ -25,6 +26,7 @@ impl Stage for Observables {
             description: "Thermal averages at each temperature, with jackknife errors".into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],
             files: OBSERVABLES.into(),
+            results: Results::of_table(description()),
             ..About::default()
         }
     }
@@ -40,6 +42,28 @@ impl Stage for Observables {
         let measured: Vec<_> =
             indices.map(|index| Ok(samples.survey(index, &counter)?.observables)).collect::<Result<_>>()?;
         write(job, samples.data.size(), &samples.data.temperatures, &measured)
+    }
+}
+
+/// How the report draws `observables.csv`.
+pub fn description() -> TableDescription {
+    let drawn = [
+        "energy",
+        "magnetization",
+        "specific_heat",
+        "helicity",
+        "vortex_density",
+        "vorticity",
+        "binder",
+        "measured_temperature",
+    ];
+    TableDescription {
+        file: OBSERVABLES.into(),
+        title: "Observables".into(),
+        caption: "Bars are one standard error.".into(),
+        rank: 30,
+        plots: drawn.map(|name| Plot::against_temperature(xy::column(name), Mark::Bars)).into(),
+        ..TableDescription::default()
     }
 }
 

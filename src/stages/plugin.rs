@@ -99,6 +99,7 @@ impl Plugin {
             inputs: manifest.inputs.iter().flatten().map(|(name, &sort)| Port::many(name, sort)).collect(),
             files: "whatever its command leaves".to_owned(),
             nature: Nature::External,
+            ..About::default()
         };
         Ok(Self { about, folder, manifest, schema, fingerprint: OnceLock::new() })
     }

@@ -16,10 +16,12 @@ use super::{outlook, whole};
 use crate::formats::{Configurations, ConfigurationsWriter, Manifest, Row, Source, Table};
 use crate::random::{self, Stream};
 use crate::simd::LANES;
+use crate::stage::figures::{Column, Mark, Plot, Reference, Results, Rows, Split, TEMPERATURE, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Moments, Worth};
-use crate::xy::{Algorithm, Batch, Chains, Meter};
+use crate::xy::{self, Algorithm, Batch, Chains, Meter};
 
+const RELAXATION: &str = "relaxation.csv";
 const TRACKED: [&str; 4] = ["energy", "magnetization", "vortex_density", "vorticity"];
 /// The hot and cold starts are for comparison, and need no more chains than this.
 const MOST_COMPARED: usize = 512;
@@ -140,6 +142,32 @@ impl Refinement<'_> {
     }
 }
 
+fn description() -> TableDescription {
+    let plot = |observable: &str| {
+        let compared = |start: Start, mark| Reference {
+            label: format!("{} start", start.name()),
+            y: observable.into(),
+            rows: Rows::with("start", start.name()),
+            mark,
+        };
+        Plot {
+            mark: Mark::Band,
+            rows: Rows::with("start", Start::Generated.name()),
+            split: Split::Panels(Column::new(TEMPERATURE, "T")),
+            references: vec![compared(Start::Hot, Mark::Dashed), compared(Start::Cold, Mark::Band)],
+            ..Plot::new(Column::new("sweep", "sweeps"), xy::column(observable))
+        }
+    };
+    TableDescription {
+        file: RELAXATION.into(),
+        title: "Relaxation under Monte Carlo".into(),
+        caption: "Chains started from the samples, from random spins and from ordered spins.".into(),
+        rank: 50,
+        plots: vec![plot("energy"), plot("magnetization")],
+        ..TableDescription::default()
+    }
+}
+
 impl Stage for Refine {
     fn about() -> About {
         About {
@@ -149,6 +177,7 @@ impl Stage for Refine {
                 .into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],
             files: "configurations, relaxation.csv".into(),
+            results: Results::of_table(description()),
             ..About::default()
         }
     }
@@ -170,6 +199,6 @@ impl Stage for Refine {
         let rows_at = |index| Refinement { stage: self, data, index, writer, counter }.rows(&worth);
         let rows: Vec<_> = (0..data.temperatures.len()).into_par_iter().map(rows_at).collect::<Result<_>>()?;
         Notes::everywhere(worth.doubt, &data.temperatures).write(job)?;
-        Table::from_iter(rows.into_iter().flatten()).write(&job.folder().join("relaxation.csv"))
+        Table::from_iter(rows.into_iter().flatten()).write(&job.folder().join(RELAXATION))
     }
 }

@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::report::{self, Claim, Published};
+use crate::report::{Claim, Page, Picturing, Published};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::xy::{Batch, Meter};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Report {
@@ -26,6 +27,7 @@ impl Stage for Report {
             inputs: vec![Port::many("results", Sort::Any)],
             files: "report.html, figures as SVG".into(),
             nature: Nature::Report,
+            ..About::default()
         }
     }
 
@@ -35,6 +37,16 @@ impl Stage for Report {
 
     fn run(&self, job: &Job) -> Result<()> {
         let experiment = job.order.experiment.as_ref().context("a report needs the experiment's description")?;
-        report::write(job.inputs("results"), experiment, &self.published, &self.claims, job.folder())
+        let caption = "The first sample at each temperature. A filled circle is a vortex, an open one an antivortex.";
+        let picturing = Picturing { caption, marks: &windings };
+        let (inputs, published, claims) = (job.inputs("results"), &self.published, &self.claims);
+        Page { inputs, experiment, published, claims, picturing }.write(job.folder())
     }
+}
+
+/// The winding of each plaquette of one configuration.
+fn windings(angles: &[f32], size: usize) -> Vec<i8> {
+    let mut meter = Meter::new(size);
+    meter.measure(&Batch::from_angles(size, angles));
+    meter.windings(0).collect()
 }

@@ -35,6 +35,7 @@ impl Stage for Sample {
             inputs: vec![Port::one("model", Sort::Model)],
             files: "configurations; log_density.npy where the model has a density".into(),
             nature: Nature::Network,
+            ..About::default()
         }
     }
 

@@ -16,7 +16,10 @@ use crate::models::{
     self, Architecture, Autoregressive, AuxiliaryData, Card, Checkpoint, Dataset, Gan, Model, Noise, Schedule,
     Supervisor, Vae,
 };
+use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+
+const LOSSES: &str = "losses.csv";
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -192,6 +195,18 @@ impl Train {
     }
 }
 
+fn losses_description() -> TableDescription {
+    let each_loss = Plot { mark: Mark::Band, ..Plot::new(Column::new("step", "step"), Column::new("", "loss")) };
+    TableDescription {
+        file: LOSSES.into(),
+        title: "Training losses".into(),
+        caption: "Means over runs of steps; bands are one standard error over seeds.".into(),
+        rank: 80,
+        other_columns: Some(each_loss),
+        ..TableDescription::default()
+    }
+}
+
 impl Stage for Train {
     fn about() -> About {
         About {
@@ -203,6 +218,7 @@ impl Stage for Train {
                 Port { optional: true, ..Port::one("start", Sort::Model) },
             ],
             files: "model.safetensors, model.json, losses.csv".into(),
+            results: Results::of_table(losses_description()),
             nature: Nature::Network,
         }
     }
@@ -258,7 +274,7 @@ impl Stage for Train {
         let (temperatures, exclude) = (manifest.temperatures.to_vec(), manifest.lineage.exclude);
         let card = Card { model: self.model_name(), size, architecture, steps, temperatures, exclude };
         Model { card, weights }.write(job.folder())?;
-        losses.write(&job.folder().join("losses.csv"))
+        losses.write(&job.folder().join(LOSSES))
     }
 }
 

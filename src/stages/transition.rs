@@ -12,8 +12,11 @@ use super::temperatures::Temperatures;
 use super::whole;
 use crate::formats::{Manifest, Row, Table};
 use crate::models::{self, Architecture, Model};
+use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Worth};
+
+const TRANSITION: &str = "transition.csv";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Transition {
@@ -41,6 +44,22 @@ fn default_delta() -> f64 {
     0.0625
 }
 
+fn description() -> TableDescription {
+    let drawn = [
+        Column::new("divergence", "divergence of the guessed T"),
+        Column::new("fidelity", "GAN fidelity"),
+        Column::new("discriminator", "mean D of generated samples"),
+    ];
+    TableDescription {
+        file: TRANSITION.into(),
+        title: "Transition measures".into(),
+        caption: "Bands are one standard error over seeds or, for one seed, over samples.".into(),
+        rank: 40,
+        plots: drawn.map(|column| Plot::against_temperature(column, Mark::Band)).into(),
+        ..TableDescription::default()
+    }
+}
+
 impl Stage for Transition {
     fn about() -> About {
         About {
@@ -48,7 +67,8 @@ impl Stage for Transition {
             version: 2,
             description: "The GAN fidelity and the divergence of the guessed temperature, against T".into(),
             inputs: vec![Port::one("model", Sort::Model)],
-            files: "transition.csv".into(),
+            files: TRANSITION.into(),
+            results: Results::of_table(description()),
             nature: Nature::Network,
         }
     }
@@ -86,6 +106,6 @@ impl Stage for Transition {
             })
         });
         Notes::everywhere(worth.doubt, temperatures).write(job)?;
-        Table::from_iter(rows).write(&job.folder().join("transition.csv"))
+        Table::from_iter(rows).write(&job.folder().join(TRANSITION))
     }
 }

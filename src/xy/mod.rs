@@ -16,6 +16,8 @@ pub use measure::Meter;
 pub use sampler::{Diagnostics, Request, Shard};
 pub use tally::{Observables, Tally};
 
+use crate::stage::figures::Column;
+
 /// The smallest and largest side of a lattice.
 pub const SIZES: std::ops::RangeInclusive<usize> = 3..=256;
 
@@ -29,4 +31,17 @@ fn after(index: usize, size: usize) -> usize {
 #[inline(always)]
 fn before(index: usize, size: usize) -> usize {
     if index == 0 { size - 1 } else { index - 1 }
+}
+
+/// An observable's column, with the label that figures give it.
+pub fn column(name: &str) -> Column {
+    let label = match name {
+        "energy" => "energy per site e",
+        "magnetization" => "magnetisation m",
+        "helicity" => "helicity modulus",
+        "binder" => "Binder cumulant",
+        "kappa" => "correlation between samples κ",
+        other => &other.replace('_', " "),
+    };
+    Column::new(name, label)
 }

@@ -128,7 +128,8 @@ fn a_rust_program_registers_a_kind_through_the_library() {
         return crate::project::skip("the Rust example", "only a whole `cargo test` builds it");
     }
     let project = Project::new(
-        "stages: {s: {kind: mcmc, size: 5, temperatures: 1}, n: {kind: nematic, inputs: {samples: s}, order: 1}}",
+        "stages: {s: {kind: mcmc, size: 5, temperatures: 1}, n: {kind: nematic, inputs: {samples: s}, order: 1},
+            r: {kind: report, inputs: {results: [n]}}}",
     );
     Finished::of(project.program(example.to_str().unwrap()).args(["run", "e.yaml"]).spawn().unwrap()).exits(0);
     let (order, magnetization) = (
@@ -136,4 +137,6 @@ fn a_rust_program_registers_a_kind_through_the_library() {
         project.table("s", "observables.csv").numbers("magnetization"),
     );
     assert!((order.unwrap()[0] - magnetization.unwrap()[0]).abs() < 1e-6);
+    assert!(project.read("results/e/report.html").contains("Nematic order"));
+    assert!(project.read("results/e/nematic-n-order.svg").contains("nematic order"));
 }

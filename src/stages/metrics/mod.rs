@@ -1,5 +1,6 @@
 //! `metrics`: how closely samples match a reference, beside what a perfect sampler would score.
 
+mod figures;
 mod scores;
 
 use std::collections::BTreeMap;
@@ -21,7 +22,9 @@ use scores::{Scored, Scoring};
 
 /// The summary holds the mean over T of each of these for each observable, and of its ceiling.
 const SCORES: [&str; 3] = ["overlap", "distance", "emd"];
-const SCORED: [&str; 2] = ["magnetization", "energy"];
+
+const METRICS: &str = "metrics.csv";
+const HISTOGRAMS: &str = "histograms.csv";
 
 const OWN_SAMPLES: &str = "the scored samples";
 const TRAINING_DATA: &str = "the training data of the samples' model";
@@ -96,7 +99,7 @@ fn place_in(reference: &[f64], temperature: f64) -> Result<usize, Problem> {
 /// The mean of each score over the rows that have it, and of its ceiling over the same rows.
 fn means(rows: &Table, prefix: &str) -> Result<Summary> {
     let mut summary = Summary::new();
-    for (score, ceiling, observable) in itertools::iproduct!(SCORES, ["", "ceiling_"], SCORED) {
+    for (score, ceiling, (observable, _)) in itertools::iproduct!(SCORES, ["", "ceiling_"], figures::SCORED) {
         let column = format!("{score}_{observable}");
         let known = rows.filtered(&column, |cell| cell.number().is_finite())?;
         let mean = Estimate::mean_of(&known.numbers(&format!("{ceiling}{column}"))?).value;
@@ -114,6 +117,7 @@ impl Stage for Metrics {
                 "Histogram overlap, earth mover's distance and bin-free distance of m and e from a reference, with ceilings".into(),
             inputs: vec![Port::one("samples", Sort::Configurations), Port::one("reference", Sort::Configurations)],
             files: "metrics.csv, histograms.csv, summary.json".into(),
+            results: figures::results(),
             ..About::default()
         }
     }
@@ -153,8 +157,8 @@ impl Stage for Metrics {
             notes.merge(part.notes);
         }
         let table = Table::from_iter(rows);
-        table.write(&job.folder().join("metrics.csv"))?;
-        Table::from_iter(bars).write(&job.folder().join("histograms.csv"))?;
+        table.write(&job.folder().join(METRICS))?;
+        Table::from_iter(bars).write(&job.folder().join(HISTOGRAMS))?;
         notes.write(job)?;
         job.write_summary(self.summary(&table)?)
     }

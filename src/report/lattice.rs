@@ -1,4 +1,4 @@
-//! Spin configurations as arrows, with their vortices marked.
+//! Configurations as arrows, with marks between them.
 
 use std::f64::consts::TAU;
 
@@ -11,28 +11,33 @@ use super::Figure;
 use super::cases::{Case, a_few};
 use super::chart::{LETTERS, WIDTH, lettering, svg};
 use crate::formats::Configurations;
-use crate::xy::{Batch, Meter};
 
 /// Of a larger lattice only a corner of this side is drawn.
 const MOST_SHOWN: usize = 24;
 
+/// How the physics wants configurations drawn.
+pub struct Picturing<'a> {
+    pub caption: &'a str,
+    /// From a configuration and its side: the sign of the mark on the plaquette after each site, or zero for none.
+    pub marks: &'a dyn Fn(&[f32], usize) -> Vec<i8>,
+}
+
 /// The first sample at a few temperatures.
-pub fn configurations(case: &Case) -> Result<Figure> {
+pub fn configurations(case: &Case, picturing: &Picturing) -> Result<Figure> {
     let data = Configurations::open(&case.seeds[0].files)?;
     let rising = (0..data.temperatures.len())
         .sorted_by(|&a, &b| data.temperatures[a].total_cmp(&data.temperatures[b]))
         .collect_vec();
     let panel = |index: usize| {
         let temperature = data.temperatures[index];
-        Ok((format!("{temperature:.3}"), draw(&data.read(index, 0..1)?, data.size(), temperature)?))
+        let angles = data.read(index, 0..1)?;
+        let marks = (picturing.marks)(&angles, data.size());
+        Ok((format!("{temperature:.3}"), draw(&angles, &marks, data.size(), temperature)?))
     };
     Ok(Figure { title: case.name(), panels: a_few(&rising, 3).into_iter().map(panel).collect::<Result<_>>()? })
 }
 
-fn draw(angles: &[f32], size: usize, temperature: f64) -> Result<String> {
-    let mut meter = Meter::new(size);
-    meter.measure(&Batch::from_angles(size, angles));
-    let windings = meter.windings(0).collect_vec();
+fn draw(angles: &[f32], marks: &[i8], size: usize, temperature: f64) -> Result<String> {
     let shown = size.min(MOST_SHOWN);
     let cell = f64::from(WIDTH - 40) / (shown as f64 + 0.5);
     // Rows run upward, so that a winding of +1 turns anticlockwise on the page too.
@@ -57,12 +62,12 @@ fn draw(angles: &[f32], size: usize, temperature: f64) -> Result<String> {
                     .map(corner);
             canvas.draw(&Polygon::new(arrow, HSLColor((angle / TAU).rem_euclid(1.0), 0.55, 0.45)))?;
         }
-        for (row, column) in iproduct!(0..shown, 0..shown).filter(|(row, column)| windings[row * size + column] != 0) {
+        for (row, column) in iproduct!(0..shown, 0..shown).filter(|(row, column)| marks[row * size + column] != 0) {
             let (centre, radius) = (at(column as f64 + 0.5, row as f64 + 0.5), (0.2 * cell).max(11.0) as i32);
             canvas.draw(&Circle::new(
                 centre,
                 radius,
-                if windings[row * size + column] > 0 { BLACK } else { WHITE }.filled(),
+                if marks[row * size + column] > 0 { BLACK } else { WHITE }.filled(),
             ))?;
             canvas.draw(&Circle::new(centre, radius, BLACK.stroke_width(4)))?;
         }
