@@ -8,7 +8,7 @@ use super::{print, say};
 use crate::experiment::Experiment;
 use crate::models::Hardware;
 use crate::source::Invalid;
-use crate::stage::{Device, DeviceChoice, Nature};
+use crate::stage::{Device, DeviceChoice, GpuUse};
 
 pub fn list() -> Result<()> {
     let hardware = Hardware::probe();
@@ -40,7 +40,7 @@ impl Placement {
     /// Refuses, before any job starts, a device that is asked for and is not there.
     pub fn new(chosen: DeviceChoice, experiment: &Experiment, jobs: &[usize]) -> Result<Self, Invalid> {
         let placement = Self { chosen, hardware: LazyCell::new(Hardware::probe), explained: Cell::new(false) };
-        let networks = jobs.iter().filter(|&&job| experiment.stage_of(job).kind.about().nature == Nature::Network);
+        let networks = jobs.iter().filter(|&&job| experiment.capabilities(job).gpu == GpuUse::Preferred);
         let stated = networks.map(|&job| (chosen.or(experiment.jobs[job].resources.device), Some(job)));
         for (wanted, job) in [(chosen, None)]
             .into_iter()

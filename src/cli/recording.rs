@@ -130,7 +130,11 @@ fn log_end(path: &Path) -> std::io::Result<Vec<u8>> {
 fn sources(store: &Store, invocation: &Invocation) -> Result<Sources> {
     let experiment = invocation.experiment;
     let jobs = experiment.select(invocation.stages)?;
-    let read: BTreeSet<_> = jobs.iter().flat_map(|&job| experiment.jobs[job].outlook.outside.values()).collect();
+    let read: BTreeSet<_> = jobs
+        .iter()
+        .flat_map(|&job| experiment.jobs[job].outlook.outside.values())
+        .map(|outside| &outside.path)
+        .collect();
     let (mut outside, mut plugins) = (BTreeMap::new(), BTreeMap::new());
     for path in read {
         // What cannot be read fails the job that needs it, which says why.

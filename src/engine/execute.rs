@@ -14,11 +14,11 @@ use super::resolve::Resolved;
 use super::slots::Slot;
 use super::worker;
 use crate::experiment::Experiment;
-use crate::stage::{Interrupted, Job, Kind, Nature, Order};
+use crate::stage::{Interrupted, Job, Kind, Order, Progress};
 use crate::store::{Claim, Damaged, Provenance, Record, Resumption, Stopwatch, Store, host};
 
-/// Receives a job's progress: how much is done, out of how much.
-pub type OnProgress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+/// Receives a job's progress.
+pub type OnProgress<'a> = &'a (dyn Fn(&Progress) + Sync);
 
 pub struct Execution<'a> {
     pub experiment: &'a Experiment,
@@ -60,7 +60,7 @@ impl Execution<'_> {
     }
 
     fn is_plugin(&self) -> bool {
-        self.kind().about().nature == Nature::External
+        self.experiment.capabilities(self.resolved.job).external
     }
 
     fn order(&self) -> Result<Order> {
@@ -87,9 +87,9 @@ impl Execution<'_> {
         let resumption = if self.is_plugin() { Resumption::Assumed } else { Resumption::Logged };
         let stopwatch = Stopwatch::start(&self.claim, order.cpus, resumption)?;
         let _plugin = self.is_plugin().then(worker::RunningPlugin::count);
-        let ran = match self.kind().about().nature {
-            Nature::Computation | Nature::Report => run_here(self.kind(), &order, self.stop, progress),
-            Nature::Network | Nature::External => worker::delegate(&order, self.stop, progress),
+        let ran = match self.experiment.capabilities(self.resolved.job).isolated {
+            true => worker::delegate(&order, self.stop, progress),
+            false => run_here(self.kind(), &order, self.stop, progress),
         };
         if let Err(error) = ran {
             stopwatch.stop();
@@ -111,8 +111,10 @@ impl Execution<'_> {
 
     /// Files outside the store must be those that the key was made from, before the job and after it.
     fn check_outside(&self) -> Result<()> {
-        for (name, path) in &self.experiment.jobs[self.resolved.job].outlook.outside {
-            let unchanged = json!(self.store.hash_outside(path)?) == self.resolved.recipe["outside"][name];
+        for (name, outside) in &self.experiment.jobs[self.resolved.job].outlook.outside {
+            let path = &outside.path;
+            let unchanged =
+                json!(outside.seen(self.store.hash_outside(path)?)) == self.resolved.recipe["outside"][name];
             ensure!(unchanged, "{} changed during the run, so nothing was stored; run again", path.display());
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::text;
+use crate::{stage, text};
 
 const PLAIN_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -52,10 +52,10 @@ impl Progress {
     pub fn start(&self, name: String) -> JobProgress<'_> {
         let bar = ProgressBar::hidden()
             .with_style(style("[{bar:24}] {percent:>3}% {eta:>4} left  {wide_msg}"))
-            .with_message(name);
+            .with_message(name.clone());
         bar.set_length(1);
         let bar = self.bars.as_ref().map_or(bar.clone(), |bars| bars.insert_before(&self.overall, bar));
-        JobProgress { run: self, bar, last_line: Mutex::new(Instant::now()) }
+        JobProgress { run: self, name, bar, last_line: Mutex::new(Instant::now()) }
     }
 }
 
@@ -68,12 +68,17 @@ impl Drop for Progress {
 /// The progress of one job.
 pub struct JobProgress<'a> {
     run: &'a Progress,
+    name: String,
     bar: ProgressBar,
     last_line: Mutex<Instant>,
 }
 
 impl JobProgress<'_> {
-    pub fn update(&self, done: u64, total: u64) {
+    pub fn update(&self, progress: &stage::Progress) {
+        let (done, total) = (progress.done.min(progress.total), progress.total);
+        if !progress.remark.is_empty() {
+            self.bar.set_message(format!("{} ({})", self.name, text::printable(&progress.remark)));
+        }
         self.bar.set_length(total);
         self.bar.set_position(done);
         if self.run.bars.is_some() {

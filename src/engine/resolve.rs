@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::experiment::{Experiment, Feed, Stage};
-use crate::stage::{Artifact, Axes, Cost, Input, Nature, Sort};
+use crate::stage::{Artifact, Axes, Cost, Input, Sort};
 use crate::store::{Hash, Record, Store};
 use crate::text;
 
@@ -109,26 +109,24 @@ impl<'a> Resolver<'a> {
         let about = self.experiment.stage_of(index).kind.about();
         let mut params = job.params.clone();
         if let Some(params) = params.as_object_mut() {
-            params.retain(|name, _| {
-                !job.outlook.unused.contains(&name.as_str()) && !job.outlook.outside.contains_key(name)
-            });
+            params.retain(|name, _| !job.outlook.unused.contains(name) && !job.outlook.outside.contains_key(name));
         }
         let mut recipe = json!({"kind": about.name, "version": about.version});
         recipe["params"] = params;
-        for (name, path) in &job.outlook.outside {
-            recipe["outside"][name] = json!(self.store.outside_as_first_seen(path)?);
+        for (name, outside) in &job.outlook.outside {
+            recipe["outside"][name] = json!(outside.seen(self.store.outside_as_first_seen(&outside.path)?));
         }
         if let Some(fingerprint) = &job.outlook.fingerprint {
             recipe["fingerprint"] = json!(Hash::of(fingerprint));
         }
-        if about.nature == Nature::Report {
+        if about.capabilities.surveys_experiment {
             recipe["experiment"] = describe(self.experiment, job.stage);
         }
         Ok(recipe)
     }
 
     fn handed(&self, job: usize, feed: &Feed) -> Option<Vec<Handed>> {
-        let is_report = self.experiment.stage_of(job).kind.about().nature == Nature::Report;
+        let is_report = self.experiment.capabilities(job).surveys_experiment;
         let own = &self.experiment.jobs[job].axes;
         let mut results = Vec::new();
         for &parent in &feed.jobs {
@@ -185,7 +183,7 @@ fn describe(experiment: &Experiment, stage: usize) -> Value {
             described["axes"][axis] = json!(distinct(&mut jobs.iter().map(|job| job.axes[axis].clone())));
         }
         for name in jobs.first().and_then(|job| job.params.as_object()).into_iter().flat_map(|params| params.keys()) {
-            let using = jobs.iter().filter(|job| !job.outlook.unused.contains(&name.as_str()));
+            let using = jobs.iter().filter(|job| !job.outlook.unused.contains(name));
             described["params"][name] = json!(distinct(&mut using.map(|job| text::brief(&job.params[name]))));
         }
         let sources = experiment.graph.neighbors_directed(petgraph::graph::node_index(place), petgraph::Incoming);

@@ -16,7 +16,7 @@ use super::resolve::{Resolved, Resolver};
 use super::slots::{Slot, Slots, Wish};
 use super::{Outcome, Status};
 use crate::experiment::Experiment;
-use crate::stage::{Device, DeviceChoice, Interrupted, Nature};
+use crate::stage::{Device, DeviceChoice, GpuUse, Interrupted};
 use crate::store::{Asked, Claim, ClaimLost, Damaged, Hash, LiveRun, Record, Store};
 use crate::text;
 
@@ -154,7 +154,7 @@ impl<'a, 'p> Scheduler<'a, 'p> {
                     scope.spawn(move || {
                         let bar = progress.start(experiment.job_name(resolved.job));
                         let execution = Execution { experiment, store, resolved: &resolved, claim, slot, forced, stop };
-                        let result = execution.run(&|done, total| bar.update(done, total));
+                        let result = execution.run(&|progress| bar.update(progress));
                         let _ = sender.send(Finished { resolved, slot, result });
                     });
                 }
@@ -270,10 +270,10 @@ impl<'a, 'p> Scheduler<'a, 'p> {
             return None;
         }
         let (place, slot) = self.ready.keys().find_map(|&place @ (Reverse(work), job)| {
-            let (resources, nature) =
-                (self.experiment.jobs[job].resources, self.experiment.stage_of(job).kind.about().nature);
-            let gpus = if nature == Nature::Network { (self.settings.gpus)(resources.device) } else { Vec::new() };
-            let share = if nature == Nature::External { 0.0 } else { work as f64 / self.ready_work as f64 };
+            let (resources, capabilities) = (self.experiment.jobs[job].resources, self.experiment.capabilities(job));
+            let gpus =
+                if capabilities.gpu == GpuUse::Preferred { (self.settings.gpus)(resources.device) } else { Vec::new() };
+            let share = if capabilities.external { 0.0 } else { work as f64 / self.ready_work as f64 };
             Some((place, self.slots.take(&Wish { resources, gpus: &gpus, share })?))
         })?;
         self.ready_work -= place.0.0;

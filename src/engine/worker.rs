@@ -18,7 +18,7 @@ use rustix::process::{Pid, Signal, kill_current_process_group, kill_process_grou
 use serde::{Deserialize, Serialize};
 
 use super::execute::{OnProgress, run_here};
-use crate::stage::{Device, Interrupted, Kind, Order};
+use crate::stage::{Device, Interrupted, Kind, Order, Progress};
 
 /// The hidden command that a worker is started with.
 pub const COMMAND: &str = "worker";
@@ -53,7 +53,7 @@ impl Drop for RunningPlugin {
 /// A line on the worker's standard output.
 #[derive(Serialize, Deserialize)]
 enum Message {
-    Progress(u64, u64),
+    Progress(Progress),
     Done,
     Interrupted,
     Failed(String),
@@ -97,7 +97,7 @@ pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -
         }
         match lines.recv_timeout(TICK) {
             Ok(line) => match serde_json::from_str(&line) {
-                Ok(Message::Progress(done, total)) => progress(done, total),
+                Ok(Message::Progress(reached)) => progress(&reached),
                 Ok(verdict) => break Some(verdict),
                 Err(_) if line.is_empty() => {}
                 Err(_) => _ = writeln!(log, "{line}"),
@@ -145,12 +145,12 @@ pub fn serve(order: &Order, kind: Result<&dyn Kind>, stop: &AtomicBool) {
     // A GPU runtime panics on a thread of its own, and would leave the job waiting for it.
     std::panic::set_hook(Box::new(|panic| Message::Failed(format!("the job crashed: {panic}")).send()));
     let last_sent = Mutex::new(Instant::now());
-    let progress = |done, total| {
+    let progress = |reached: &Progress| {
         if let Ok(mut last) = last_sent.try_lock()
             && last.elapsed() > TICK
         {
             *last = Instant::now();
-            Message::Progress(done, total).send();
+            Message::Progress(reached.clone()).send();
         }
     };
     match kind.and_then(|kind| run_here(kind, order, stop, &progress)) {

@@ -128,12 +128,16 @@ impl<'a> Expansion<'a> {
             ));
         }
 
-        let mut unused = BTreeSet::<&'static str>::new();
+        let mut unused = BTreeSet::<String>::new();
         let mut looked_ahead = false;
         for (place, combination) in combinations.iter().enumerate() {
             let job = self.job(declaration, &combination.labels, feeds(&supplies, combination))?;
             unused.extend(
-                job.outlook.unused.iter().filter(|name| declaration.params.iter().any(|(given, _)| given == *name)),
+                job.outlook
+                    .unused
+                    .iter()
+                    .filter(|name| declaration.params.iter().any(|(given, _)| given == name))
+                    .cloned(),
             );
             self.values += size(&job.params) + job.parents().count();
             let rest = &combinations[place + 1..];

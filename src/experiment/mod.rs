@@ -21,7 +21,7 @@ pub use overrides::Overrides;
 pub use resources::Resources;
 
 use crate::source::{Invalid, Source};
-use crate::stage::{Axes, Kind, Outlook, Registry, job_name};
+use crate::stage::{Axes, Capabilities, Kind, Outlook, Registry, job_name};
 use crate::text;
 
 /// A stage of an experiment.
@@ -33,7 +33,7 @@ pub struct Stage {
     /// Its jobs, as places in [`Experiment::jobs`].
     pub jobs: Range<usize>,
     /// Parameters that the file gives but that some job has no use for.
-    pub unused: Vec<&'static str>,
+    pub unused: Vec<String>,
 }
 
 /// The jobs behind one input.
@@ -96,6 +96,10 @@ impl Experiment {
 
     pub fn stage_of(&self, job: usize) -> &Stage {
         &self.stages[self.jobs[job].stage]
+    }
+
+    pub fn capabilities(&self, job: usize) -> Capabilities {
+        self.jobs[job].outlook.capabilities.unwrap_or(self.stage_of(job).kind.about().capabilities)
     }
 
     pub fn job_name(&self, job: usize) -> String {

@@ -13,7 +13,7 @@ use super::document::{Axis, Document};
 use super::references::Scope;
 use crate::source::Fault;
 use crate::stage::parameters::RESERVED;
-use crate::stage::{Kind, Nature, Params, Port, Problem, Registry};
+use crate::stage::{Kind, Params, Port, Problem, Registry};
 use crate::text;
 
 const MOST_STAGES: usize = 20_000;
@@ -118,7 +118,7 @@ impl<'a> Reader<'a, '_> {
         // A misspelt `inputs` is better named as such than as a missing input.
         crate::stage::parameters::check_names(params.iter().map(|(key, _)| *key), kind.schema())?;
         let gather = match self.reserved("gather")? {
-            Value::Null if kind.about().nature == Nature::Report => Gather::All,
+            Value::Null if kind.about().capabilities.surveys_experiment => Gather::All,
             Value::Null => Gather::Axes(BTreeSet::new()),
             all if items(&all) == ["all"] && !self.axes.contains_key("all") => Gather::All,
             names => Gather::Axes(

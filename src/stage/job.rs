@@ -127,18 +127,30 @@ pub struct Order {
 #[error("interrupted")]
 pub struct Interrupted;
 
+/// How far a job has come.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Progress {
+    /// The work done, in any unit.
+    pub done: u64,
+    /// All the work, in the same unit.
+    pub total: u64,
+    /// Something to show beside the bar, or nothing.
+    #[serde(default)]
+    pub remark: String,
+}
+
 /// A running job.
 pub struct Job<'a> {
     /// What it was told.
     pub order: &'a Order,
     stop: &'a AtomicBool,
-    progress: &'a (dyn Fn(u64, u64) + Sync),
+    progress: &'a (dyn Fn(&Progress) + Sync),
     checkpoints: Checkpoints,
     manifest: OnceLock<Arc<Manifest>>,
 }
 
 impl<'a> Job<'a> {
-    pub(crate) fn new(order: &'a Order, stop: &'a AtomicBool, progress: &'a (dyn Fn(u64, u64) + Sync)) -> Self {
+    pub(crate) fn new(order: &'a Order, stop: &'a AtomicBool, progress: &'a (dyn Fn(&Progress) + Sync)) -> Self {
         Self { order, stop, progress, checkpoints: Checkpoints::new(), manifest: OnceLock::new() }
     }
 
@@ -217,7 +229,12 @@ impl<'a> Job<'a> {
 
     /// Moves the job's progress bar.
     pub fn progress(&self, done: usize, total: usize) {
-        (self.progress)(done as u64, total as u64);
+        self.progress_with(done, total, "");
+    }
+
+    /// Moves the bar, and shows a short remark beside it until there is another.
+    pub fn progress_with(&self, done: usize, total: usize, remark: &str) {
+        (self.progress)(&Progress { done: done as u64, total: total as u64, remark: remark.to_owned() });
     }
 
     /// Fails with [`Interrupted`] once the job has been asked to stop.

@@ -1,5 +1,6 @@
 //! What a stage kind is: experiments read this, the engine calls it, and stages implement it.
 
+mod capabilities;
 mod checkpoint;
 mod device;
 pub mod figures;
@@ -21,8 +22,11 @@ use serde_json::Value;
 
 use crate::formats::Manifest;
 
+pub use capabilities::{Capabilities, GpuUse};
 pub use device::{Device, DeviceChoice};
-pub use job::{Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, SEED, SUMMARY, Summary, job_name};
+pub use job::{
+    Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, Progress, SEED, SUMMARY, Summary, job_name,
+};
 
 /// Parameters by name.
 pub type Params = serde_json::Map<String, Value>;
@@ -77,20 +81,6 @@ impl Port {
     }
 }
 
-/// Where and how the jobs of a kind run.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Nature {
-    /// In a thread of the running command.
-    #[default]
-    Computation,
-    /// In a process of its own, on a GPU when there is one.
-    Network,
-    /// In a process of its own, on one core unless `resources` gives it more.
-    External,
-    /// Gathers every axis, and is also handed the names and timings of its inputs and the experiment itself.
-    Report,
-}
-
 /// A kind's description of itself.
 #[derive(Clone, Default)]
 pub struct About {
@@ -106,8 +96,8 @@ pub struct About {
     pub files: String,
     /// What its numbers mean, and how the report draws them.
     pub results: figures::Results,
-    /// Where its jobs run.
-    pub nature: Nature,
+    /// What its jobs need and can do.
+    pub capabilities: Capabilities,
 }
 
 /// Why a stage cannot run as written.
@@ -129,6 +119,28 @@ impl Problem {
     }
 }
 
+/// A file or folder outside the store that a job reads.
+#[derive(Clone)]
+pub struct Outside {
+    /// Where it is.
+    pub path: PathBuf,
+    /// The files and folders below it that the job never sees, by their relative names.
+    pub without: Vec<PathBuf>,
+}
+
+impl Outside {
+    /// All of a file or folder.
+    pub fn whole(path: PathBuf) -> Self {
+        Self { path, without: Vec::new() }
+    }
+
+    /// Of the files below it by their relative names, those that the job sees.
+    pub fn seen<T>(&self, mut files: BTreeMap<String, T>) -> BTreeMap<String, T> {
+        files.retain(|name, _| !self.without.iter().any(|hidden| Path::new(name).starts_with(hidden)));
+        files
+    }
+}
+
 /// What is known of a job before it runs.
 #[derive(Default)]
 pub struct Outlook {
@@ -137,9 +149,11 @@ pub struct Outlook {
     /// What its configurations or its model will be, where that is known. It is stored with the result.
     pub manifest: Option<Arc<Manifest>>,
     /// Parameters that have no effect here, and so stay out of the key.
-    pub unused: Vec<&'static str>,
+    pub unused: Vec<String>,
     /// Files or folders that it reads. Their content is in the key, in place of any parameter of that name.
-    pub outside: BTreeMap<String, PathBuf>,
+    pub outside: BTreeMap<String, Outside>,
+    /// What it needs and can do, where that is not what its kind says.
+    pub capabilities: Option<Capabilities>,
     /// Anything else that decides its output, such as library versions.
     pub fingerprint: Option<String>,
     /// Roughly how much it will store, where that is much.

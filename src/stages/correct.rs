@@ -8,9 +8,10 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::counter::Counter;
 use super::notes::Notes;
 use super::outlook;
-use super::survey::{Counter, Weighted};
+use super::survey::Weighted;
 use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Manifest, Row, Table, npy};
 use crate::random::{self, Stream};
 use crate::stage::figures::{Better, Column, Mark, Plot, Results, TableDescription};

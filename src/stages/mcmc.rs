@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::survey::Counter;
+use super::counter::Counter;
 use super::temperatures::Temperatures;
 use super::{observables, outlook, whole, yes};
 use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};

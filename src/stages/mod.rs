@@ -2,6 +2,7 @@
 
 mod bkt;
 mod correct;
+mod counter;
 mod equilibrium;
 mod import;
 mod mcmc;

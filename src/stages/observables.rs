@@ -5,9 +5,10 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::counter::Counter;
 use super::notes::Notes;
 use super::outlook;
-use super::survey::{Counter, Weighted};
+use super::survey::Weighted;
 use crate::formats::{Row, Table};
 use crate::stage::figures::{Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};

@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use crate::formats::files::{copy_out, files_under};
 use crate::source::{Fault, Invalid, Source};
 use crate::stage::parameters::{RESERVED, conform};
-use crate::stage::{About, Artifact, Job, Kind, Nature, Outlook, Params, Port, Problem, Registry, Sort, Surroundings};
+use crate::stage::{
+    About, Artifact, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Registry, Sort, Surroundings,
+};
 use crate::text;
 
 const MANIFEST: &str = "plugin.yaml";
@@ -98,7 +100,13 @@ impl Plugin {
             description: manifest.description.trim().to_owned(),
             inputs: manifest.inputs.iter().flatten().map(|(name, &sort)| Port::many(name, sort)).collect(),
             files: "whatever its command leaves".to_owned(),
-            nature: Nature::External,
+            capabilities: Capabilities {
+                isolated: true,
+                gpu: crate::stage::GpuUse::OnRequest,
+                external: true,
+                needs_all_its_time: true,
+                surveys_experiment: false,
+            },
             ..About::default()
         };
         Ok(Self { about, folder, manifest, schema, fingerprint: OnceLock::new() })
@@ -161,7 +169,8 @@ impl Kind for Plugin {
         };
         // What a plugin leaves is only known once it has run; its readers check it then.
         let provides = vec![Sort::Configurations, Sort::Model, Sort::Table];
-        let outside = [(format!("plugins/{}", self.about.name), self.folder.clone())].into();
+        let outside =
+            [(format!("plugins/{}", self.about.name), crate::stage::Outside::whole(self.folder.clone()))].into();
         Ok((
             params,
             Outlook { provides, outside, fingerprint: fingerprint.map_err(failed)?, work: 0.1, ..Outlook::default() },

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::counter::Counter;
 use super::notes::Notes;
-use super::survey::{Counter, over_stretches};
+use super::survey::over_stretches;
 use super::{outlook, whole};
 use crate::formats::{Configurations, ConfigurationsWriter, Manifest, Row, Source, Table};
 use crate::random::{self, Stream};

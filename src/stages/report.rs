@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::report::{Claim, Page, Picturing, Published};
-use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::xy::{Batch, Meter};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -26,7 +26,7 @@ impl Stage for Report {
             description: "An HTML page that works offline and draws whatever its inputs hold".into(),
             inputs: vec![Port::many("results", Sort::Any)],
             files: "report.html, figures as SVG".into(),
-            nature: Nature::Report,
+            capabilities: Capabilities { surveys_experiment: true, ..Capabilities::default() },
             ..About::default()
         }
     }

@@ -6,12 +6,12 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::survey::Counter;
+use super::counter::Counter;
 use super::temperatures::Temperatures;
 use super::{outlook, whole};
 use crate::formats::{ConfigurationsWriter, LOG_DENSITY, Manifest, npy};
 use crate::models::{self, Model, Samples};
-use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
@@ -34,7 +34,7 @@ impl Stage for Sample {
             description: "Draws configurations from a trained model".into(),
             inputs: vec![Port::one("model", Sort::Model)],
             files: "configurations; log_density.npy where the model has a density".into(),
-            nature: Nature::Network,
+            capabilities: Capabilities::NETWORK,
             ..About::default()
         }
     }

@@ -1,40 +1,18 @@
 //! One pass over stored configurations at one temperature, for the stages that measure them.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::counter::Counter;
 use crate::formats::marks::{Fingerprint, Marks};
 use crate::formats::{Configurations, LOG_WEIGHT};
 use crate::simd::LANES;
-use crate::stage::{Artifact, Job};
+use crate::stage::Artifact;
 use crate::stats::{Worth, relative_weights};
 use crate::xy::{Batch, Meter, Observables, Tally};
-
-/// Counts finished samples toward a job's progress, and gives way when the job is told to stop.
-pub struct Counter<'a> {
-    job: &'a Job<'a>,
-    done: AtomicUsize,
-    total: usize,
-}
-
-impl<'a> Counter<'a> {
-    pub fn new(job: &'a Job<'a>, total: usize) -> Self {
-        Self { job, done: AtomicUsize::new(0), total }
-    }
-
-    pub fn add(&self, count: usize) -> Result<()> {
-        self.job.progress(self.done.fetch_add(count, Ordering::Relaxed) + count, self.total);
-        self.continue_or_stop()
-    }
-
-    pub fn continue_or_stop(&self) -> Result<()> {
-        self.job.continue_or_stop()
-    }
-}
 
 /// Maps a few groups of stretches side by side. The groups, and so all sums, do not depend on the threads.
 pub fn over_stretches<T: Send>(

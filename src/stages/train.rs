@@ -7,7 +7,8 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::survey::{Counter, Weighted};
+use super::counter::Counter;
+use super::survey::Weighted;
 use super::temperatures::{Interval, Temperatures};
 use super::{equilibrium, outlook};
 use crate::formats::marks::Marks;
@@ -17,7 +18,7 @@ use crate::models::{
     Supervisor, Vae,
 };
 use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
-use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 
 const LOSSES: &str = "losses.csv";
 
@@ -219,7 +220,7 @@ impl Stage for Train {
             ],
             files: "model.safetensors, model.json, losses.csv".into(),
             results: Results::of_table(losses_description()),
-            nature: Nature::Network,
+            capabilities: Capabilities::NETWORK,
         }
     }
 
@@ -243,7 +244,7 @@ impl Stage for Train {
         Ok(Outlook {
             provides: vec![Sort::Model, Sort::Table],
             manifest: manifest.map(Arc::new),
-            unused,
+            unused: unused.into_iter().map(str::to_owned).collect(),
             work,
             ..Outlook::default()
         })

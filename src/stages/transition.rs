@@ -6,14 +6,14 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::counter::Counter;
 use super::notes::Notes;
-use super::survey::Counter;
 use super::temperatures::Temperatures;
 use super::whole;
 use crate::formats::{Manifest, Row, Table};
 use crate::models::{self, Architecture, Model};
 use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
-use crate::stage::{About, Job, Nature, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Worth};
 
 const TRANSITION: &str = "transition.csv";
@@ -69,7 +69,7 @@ impl Stage for Transition {
             inputs: vec![Port::one("model", Sort::Model)],
             files: TRANSITION.into(),
             results: Results::of_table(description()),
-            nature: Nature::Network,
+            capabilities: Capabilities::NETWORK,
         }
     }
 

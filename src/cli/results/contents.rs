@@ -14,12 +14,12 @@ use crate::experiment::{Experiment, Stage};
 use crate::formats::Table;
 use crate::formats::files::copy_out;
 use crate::report::spreadsheet_text;
-use crate::stage::{Axes, Nature};
+use crate::stage::Axes;
 use crate::store::{Hash, Record, Store};
 use crate::text;
 
 fn is_report(stage: &Stage) -> bool {
-    stage.kind.about().nature == Nature::Report
+    stage.kind.about().capabilities.surveys_experiment
 }
 
 /// Where each stage's files go: an experiment's only report to the top, and all else to a folder named as the stage.

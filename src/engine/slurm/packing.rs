@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::destination::Destination;
 use crate::experiment::{Experiment, Resources};
 use crate::source::Invalid;
-use crate::stage::{DeviceChoice, Nature};
+use crate::stage::{DeviceChoice, GpuUse};
 use crate::text;
 
 /// Jobs are packed until a task is expected to take this long, which repays its wait in the queue.
@@ -46,7 +46,7 @@ impl Default for Bounds {
 
 /// Whether a stage's jobs can stop shortly before the time limit, and go on after a requeue.
 pub fn survives_time_limit(experiment: &Experiment, stage: usize) -> bool {
-    experiment.stages[stage].kind.about().nature != Nature::External
+    experiment.stages[stage].jobs.clone().all(|job| !experiment.capabilities(job).needs_all_its_time)
 }
 
 /// Groups jobs that are given in the experiment's order, and so each group comes after those that it reads.
@@ -66,9 +66,9 @@ pub fn group(experiment: &Experiment, jobs: &[usize], device: DeviceChoice) -> V
 /// A GPU is reserved only on request. A plugin gets one only by its own.
 fn reserved_for(experiment: &Experiment, job: usize, device: DeviceChoice) -> Resources {
     let stated = experiment.jobs[job].resources;
-    let device = match (experiment.stage_of(job).kind.about().nature, device.or(stated.device)) {
-        (Nature::External, _) if stated.device != DeviceChoice::Auto => stated.device,
-        (Nature::Network, chosen) if chosen != DeviceChoice::Auto => chosen,
+    let device = match (experiment.capabilities(job).gpu, device.or(stated.device)) {
+        (GpuUse::OnRequest, _) if stated.device != DeviceChoice::Auto => stated.device,
+        (GpuUse::Preferred, chosen) if chosen != DeviceChoice::Auto => chosen,
         _ => DeviceChoice::Cpu,
     };
     Resources { device, ..stated }
@@ -90,7 +90,7 @@ impl Group {
 
     fn worthwhile_tasks(&self, experiment: &Experiment) -> usize {
         // Nothing is known of how long a plugin takes.
-        if experiment.stages[self.stage].kind.about().nature == Nature::External {
+        if experiment.capabilities(self.jobs[0]).external {
             return self.jobs.len();
         }
         let seconds: f64 = self.jobs.iter().map(|&job| experiment.jobs[job].outlook.work + OVERHEAD_SECONDS).sum();

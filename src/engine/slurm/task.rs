@@ -15,7 +15,7 @@ use super::submission::{Entry, Frozen, Submission};
 use super::verdict::{self, Ending, Verdict};
 use crate::engine::{self, Outcome, Settings, Status};
 use crate::experiment::Experiment;
-use crate::stage::{Device, Nature};
+use crate::stage::{Device, GpuUse};
 use crate::store::{Hash, Store};
 
 /// The hidden command that a batch script runs.
@@ -135,7 +135,7 @@ fn compute(submission: &Submission, entries: &[Entry], store: &Store, host: &Hos
     *store.seen_outside() = submission.outside.clone();
     submission.fingerprints.impose(&mut experiment, |job| own.contains_key(&job))?;
     let jobs = experiment.with_ancestors(own.keys().copied());
-    let is_network = |&job: &usize| experiment.stage_of(job).kind.about().nature == Nature::Network;
+    let is_network = |&job: &usize| experiment.capabilities(job).gpu == GpuUse::Preferred;
     let gpus = if own.keys().any(is_network) { (host.gpus)()? } else { Vec::new() };
     let settings = Settings {
         cores: number("SLURM_CPUS_PER_TASK").unwrap_or(1).max(1),

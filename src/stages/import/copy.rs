@@ -15,7 +15,7 @@ use super::unit::{Seen, Unit};
 use crate::formats::ConfigurationsWriter;
 use crate::formats::npy::{self, Element, Values};
 use crate::stage::Job;
-use crate::stages::survey::Counter;
+use crate::stages::counter::Counter;
 
 /// Values that are transposed at once.
 const BLOCK: usize = 1 << 23;

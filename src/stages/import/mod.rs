@@ -19,7 +19,7 @@ use super::temperatures::Temperatures;
 use super::{outlook, yes};
 use crate::formats::npy::{self, Element};
 use crate::formats::{Manifest, Source};
-use crate::stage::{About, Job, Outlook, Problem, Stage, Surroundings};
+use crate::stage::{About, Job, Outlook, Outside, Problem, Stage, Surroundings};
 use archive::{Archive, FileTemperatures};
 use copy::Copier;
 use format::Format;
@@ -169,7 +169,7 @@ impl Stage for Import {
         })?;
         self.size = Some(manifest.size);
         self.temperatures = Some(Temperatures(manifest.temperatures.to_vec()));
-        let outside = [("path".to_owned(), surroundings.project.join(&self.path))].into();
+        let outside = [("path".to_owned(), Outside::whole(surroundings.project.join(&self.path)))].into();
         Ok(Outlook { outside, ..outlook::storing(Some(manifest), 5e-9) })
     }
 

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::counter::Counter;
 use super::notes::Notes;
-use super::survey::{Counter, Weighted};
+use super::survey::Weighted;
 use super::temperatures::Temperatures;
 use super::{equilibrium, outlook};
 use crate::formats::marks::Marks;
