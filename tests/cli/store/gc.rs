@@ -143,10 +143,11 @@ fn gc_deletes_nothing_while_it_cannot_read_a_run() {
 
 #[test]
 fn gc_works_on_a_full_disk() {
+    // The index is removed first, since opening it can free some space.
     let project = scoring(SWEEP);
     let script = "mkdir cache && mount -t tmpfs -o size=4m tmpfs cache || exit 77
         \"$0\" run e.yaml --set x=20 && \"$0\" run e.yaml || exit 1
-        cat /dev/zero > cache/filler; \"$0\" cache gc --yes";
+        rm -r cache/index.sled; cat /dev/zero > cache/filler; \"$0\" cache gc --yes";
     let mut unshare = project.program("unshare");
     unshare.args(["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_xyexp")]);
     match unshare.spawn().map(Finished::of) {
