@@ -16,5 +16,6 @@ pub mod stage;
 pub mod stages;
 mod stats;
 mod store;
+pub mod system;
 mod text;
 mod xy;

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ANGLES, Configurations, LOG_DENSITY, LOG_WEIGHT, position_of};
+use crate::system::System;
 
 /// The manifest's file.
 pub const MANIFEST: &str = "xyexp-manifest.json";
@@ -25,6 +26,8 @@ pub(crate) const MODEL_CARD: &str = "model.json";
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
+    /// The spin system.
+    pub system: System,
     /// The side of the lattice.
     pub size: usize,
     /// The temperatures in the order of the file; for a model, all that it and its parents were trained at.

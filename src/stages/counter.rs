@@ -18,8 +18,15 @@ impl<'a> Counter<'a> {
         Self { job, done: AtomicUsize::new(0), total }
     }
 
+    /// For work beside that which the job's bar shows.
+    pub fn unseen(job: &'a Job<'a>) -> Self {
+        Self::new(job, 0)
+    }
+
     pub fn add(&self, count: usize) -> Result<()> {
-        self.job.progress(self.done.fetch_add(count, Ordering::Relaxed) + count, self.total);
+        if self.total > 0 {
+            self.job.progress(self.done.fetch_add(count, Ordering::Relaxed) + count, self.total);
+        }
         self.continue_or_stop()
     }
 

@@ -163,6 +163,7 @@ impl Train {
         }
         temperatures.sort();
         Ok(Manifest {
+            system: data.system.clone(),
             size: data.size,
             temperatures: temperatures.0.into(),
             density: matches!(architecture, Architecture::Autoregressive(_)),

@@ -26,6 +26,11 @@ fn ceiling_of(score: &Column) -> Column {
     Column::new(&format!("ceiling_{}", score.name), &format!("ceiling of the {}", score.label))
 }
 
+/// The scores that say most about a model.
+pub fn headline_scores() -> Vec<Column> {
+    [SCORED.map(overlap), SCORED.map(distance)].concat()
+}
+
 pub fn results() -> Results {
     let scores = [overlap, distance, emd].map(|score| SCORED.map(score)).concat();
     let summary = scores.iter().flat_map(|score| [score.clone(), ceiling_of(score)]).collect();

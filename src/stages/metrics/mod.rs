@@ -2,6 +2,7 @@
 
 mod figures;
 mod scores;
+mod yardstick;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,9 @@ use crate::formats::{Manifest, Table, position_of};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::Estimate;
 use scores::{Scored, Scoring};
+
+pub use figures::headline_scores;
+pub use yardstick::Yardstick;
 
 /// The summary holds the mean over T of each of these for each observable, and of its ceiling.
 const SCORES: [&str; 3] = ["overlap", "distance", "emd"];
