@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::target::with_local_plugins;
 use super::{print, say};
 use crate::source::Invalid;
-use crate::stage::parameters::{choices, description, is_required, properties};
-use crate::stage::{Kind, Params, Port, Registry, Surroundings};
+use crate::stage::parameters::{DEFAULTS_BY_CHOICE, choices, description, is_required, properties};
+use crate::stage::{Kind, Port, Registry};
 use crate::text;
 
 /// List the stage kinds, or one kind's inputs, parameters and defaults
@@ -55,18 +55,9 @@ fn inputs(kind: &dyn Kind) -> String {
 
 fn parameters(kind: &dyn Kind) -> Vec<Parameter> {
     let schema = kind.schema();
-    // Defaults that depend on the model are found by having the kind complete each choice of it.
-    let nowhere = Surroundings { project: "".as_ref(), inputs: Default::default() };
-    let complete = |model| {
-        Some((model, kind.check(Params::from_iter([("model".to_owned(), Value::from(model))]), &nowhere).ok()?.0))
-    };
-    let presets = choices(&schema["properties"]["model"]).into_iter().filter_map(complete).collect_vec();
     let parameter = |(name, property): (&String, &Value)| {
-        let by_model = presets
-            .iter()
-            .filter(|(_, params)| !params[name].is_null())
-            .map(|(model, params)| (text::label(&params[name]), *model))
-            .collect_vec();
+        let defaults = property[DEFAULTS_BY_CHOICE].as_object().into_iter().flatten();
+        let by_model = defaults.map(|(model, default)| (text::brief(default), model)).collect_vec();
         let default = match &property["default"] {
             _ if is_required(schema, name) => "required".to_owned(),
             Value::Null if !by_model.is_empty() => {

@@ -11,7 +11,6 @@ use rayon::prelude::*;
 
 use super::stack::{indices, rows};
 use crate::formats::Configurations;
-use crate::formats::marks::{Fingerprint, Marks};
 use crate::random::Stream;
 use crate::simd;
 
@@ -52,13 +51,6 @@ impl Dataset {
     pub(super) fn new(size: usize, temperatures: Vec<f64>, angles: Vec<f32>) -> Self {
         let samples = angles.len() / (temperatures.len() * size * size);
         Self { size, samples, emphasis: emphasis(&temperatures, 1.0), temperatures, angles }
-    }
-
-    /// The marks by which any of these configurations is known again.
-    pub fn marks(&self) -> Marks {
-        let sites = self.size.pow(2);
-        let at_one_temperature = |angles: &[f32]| Marks::of(angles.chunks(sites).map(Fingerprint::of));
-        Marks::joined(self.angles.par_chunks(self.samples * sites).map(at_one_temperature).collect::<Vec<_>>())
     }
 
     /// Draws each temperature by this power of the stretch that it stands for.

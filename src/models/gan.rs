@@ -8,13 +8,14 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Dataset;
 use super::backend::TrainingBackend;
+use super::family::{Draw, Drawn};
 use super::generator::{Generator, Noise, conditions, gaussian_surprise, is_generator};
 use super::learner::Learner;
 use super::network::{Blueprint, Networks};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
 use super::training::{Losses, Step};
+use super::{Dataset, Family, Preset, Schedule};
 use crate::random::Stream;
 use crate::simd::normals;
 
@@ -35,37 +36,85 @@ pub enum AuxiliaryData {
     Both,
 }
 
-/// The parameters of `train` of the same names.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gan {
+    /// GAN: channels of the generator.
+    #[schemars(range(min = 1, max = 1024))]
     pub width: usize,
+    /// GAN: channels in the first layer of the discriminator and of the auxiliary network.
+    #[schemars(range(min = 1, max = 512))]
     pub discriminator_width: usize,
+    /// GAN: units in the dense layer of the discriminator and of the auxiliary network.
+    #[schemars(range(min = 1, max = 4096))]
     pub head_width: usize,
+    /// GAN: the generator gives a Gaussian for each site, which is then sampled.
     pub site_noise: bool,
+    /// GAN: the networks work on (cos, sin), not on angles.
     pub vectors: bool,
+    /// GAN: convolutions wrap round the torus, and are not padded with zeros.
     pub periodic: bool,
+    /// GAN: each training sample is turned so that its magnetisation points along x.
     pub align: bool,
+    /// GAN: one noise vector of length L, or fresh noise on the lattice at every scale.
     pub noise: Noise,
+    /// GAN: the width, in radians, of a random turn of each sample that the critics see.
+    #[schemars(range(min = 0, max = 100))]
     pub jitter: f64,
+    /// GAN: what the auxiliary network learns temperatures from.
     pub auxiliary_data: AuxiliaryData,
+    /// GAN: the weight of the penalty on magnetisation along y.
+    #[schemars(range(min = 0))]
     pub lambda: f64,
+    /// GAN: the weight of the auxiliary network's temperature loss in the generator's.
+    #[schemars(range(min = 0))]
     pub gamma: f64,
 }
 
-impl Gan {
-    pub(super) fn generator(&self, size: usize) -> Generator {
-        let latent = (self.noise == Noise::Vector).then_some(size);
-        Generator {
-            size,
-            width: self.width,
-            latent,
-            periodic: self.periodic,
-            vectors: self.vectors,
-            gaussian: self.site_noise,
-        }
+const PLAIN: Gan = Gan {
+    width: 16,
+    discriminator_width: 16,
+    head_width: 128,
+    site_noise: true,
+    vectors: false,
+    periodic: false,
+    align: false,
+    noise: Noise::Vector,
+    jitter: 0.0,
+    auxiliary_data: AuxiliaryData::Real,
+    lambda: 0.0,
+    gamma: 0.0,
+};
+
+const IMPLICIT: Gan = Gan {
+    site_noise: false,
+    vectors: true,
+    periodic: true,
+    align: true,
+    noise: Noise::Lattice,
+    jitter: 0.3,
+    lambda: 10.0,
+    ..PLAIN
+};
+
+pub const IMPLICIT_GAN: Preset<Gan> = Preset {
+    name: "implicit-gan",
+    defaults: |size| (IMPLICIT, Schedule { steps: (500 * size).clamp(5000, 8000), batch: 32, learning_rate: 5e-4 }),
+};
+
+pub const C_GAN: Preset<Gan> =
+    Preset { name: "c-gan", defaults: |_| (PLAIN, Schedule { steps: 5000, batch: 32, learning_rate: 1.5e-3 }) };
+
+impl Family for Gan {
+    const NAME: &'static str = "gan";
+    // Momentum makes two adversaries overshoot each other.
+    const DECAY_RATES: [f32; 2] = [0.0, 0.99];
+    const LOSS_ONLY: &'static [&'static str] = &["lambda", "gamma", "jitter", "auxiliary_data"];
+
+    fn effort(size: usize) -> f64 {
+        1.1 * size.pow(2) as f64
     }
 
-    pub(super) fn blueprints(&self, size: usize) -> Vec<Blueprint> {
+    fn blueprints(&self, size: usize) -> Vec<Blueprint> {
         let generator = self.generator(size);
         let critic = |[trunk_name, head_name]: Critic, conditions, outputs, pace| {
             let layer =
@@ -85,6 +134,53 @@ impl Gan {
         };
         let critics = [critic(DISCRIMINATOR, 1, 1, DISCRIMINATOR_PACE), critic(AUXILIARY, 0, 2, 1.0)];
         generator.blueprints().into_iter().chain(critics.into_iter().flatten()).collect()
+    }
+
+    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
+        let data = data.upload::<B::InnerBackend>(self.align, device);
+        Box::new(move |learner, rng| {
+            let (angles, temperatures) = data.batch(batch, rng);
+            let real =
+                Tensor::from_inner(if self.vectors { B::InnerBackend::unit_vectors(angles) } else { angles / TAU });
+            let generator = learner.networks(is_generator);
+            let fake = self.generate(&generator, data.size, &temperatures, rng);
+            let mut losses =
+                self.train_critics(learner, real, Tensor::from_inner(fake.clone().inner()), &temperatures, rng);
+
+            let critics = learner.networks(|_| false);
+            let adversarial = -log_sigmoid(self.discriminate(&critics, fake.clone(), &temperatures, rng)).mean();
+            let mut total = adversarial.clone();
+            if self.lambda > 0.0 {
+                total = total + self.mean_sine(fake.clone()).square().mean() * self.lambda;
+            }
+            // A stream of its own, so that gamma changes nothing else that is drawn.
+            let mut auxiliary_rng = rand::SeedableRng::from_rng(rng);
+            if self.gamma > 0.0 {
+                total =
+                    total + self.temperature_surprise(&critics, fake, &temperatures, &mut auxiliary_rng) * self.gamma;
+            }
+            losses.push(("generator", adversarial));
+            learner.descend(total, &generator);
+            losses
+        })
+    }
+
+    fn draw<B: StackBackend>(&self, networks: &Networks<B>, request: Draw, rng: &mut Stream) -> Drawn {
+        self.generator(request.size).draw(networks, request, self.align, rng)
+    }
+}
+
+impl Gan {
+    pub(super) fn generator(&self, size: usize) -> Generator {
+        let latent = (self.noise == Noise::Vector).then_some(size);
+        Generator {
+            size,
+            width: self.width,
+            latent,
+            periodic: self.periodic,
+            vectors: self.vectors,
+            gaussian: self.site_noise,
+        }
     }
 
     /// Generated configurations, in the form that the critics see.
@@ -163,35 +259,6 @@ impl Gan {
     ) -> Tensor<B, 1> {
         let [mean, log_width] = self.guess_temperature(networks, spins, rng);
         gaussian_surprise(rows(temperatures.to_vec(), temperatures.len(), &networks.device()), mean, log_width).mean()
-    }
-
-    pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
-        let data = data.upload::<B::InnerBackend>(self.align, device);
-        Box::new(move |learner, rng| {
-            let (angles, temperatures) = data.batch(batch, rng);
-            let real =
-                Tensor::from_inner(if self.vectors { B::InnerBackend::unit_vectors(angles) } else { angles / TAU });
-            let generator = learner.networks(is_generator);
-            let fake = self.generate(&generator, data.size, &temperatures, rng);
-            let mut losses =
-                self.train_critics(learner, real, Tensor::from_inner(fake.clone().inner()), &temperatures, rng);
-
-            let critics = learner.networks(|_| false);
-            let adversarial = -log_sigmoid(self.discriminate(&critics, fake.clone(), &temperatures, rng)).mean();
-            let mut total = adversarial.clone();
-            if self.lambda > 0.0 {
-                total = total + self.mean_sine(fake.clone()).square().mean() * self.lambda;
-            }
-            // A stream of its own, so that gamma changes nothing else that is drawn.
-            let mut auxiliary_rng = rand::SeedableRng::from_rng(rng);
-            if self.gamma > 0.0 {
-                total =
-                    total + self.temperature_surprise(&critics, fake, &temperatures, &mut auxiliary_rng) * self.gamma;
-            }
-            losses.push(("generator", adversarial));
-            learner.descend(total, &generator);
-            losses
-        })
     }
 
     fn train_critics<B: TrainingBackend>(

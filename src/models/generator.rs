@@ -3,11 +3,14 @@
 use std::f32::consts::TAU;
 
 use burn::prelude::*;
+use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::dataset::wrapped;
+use super::family::{Draw, Drawn};
 use super::network::{Blueprint, Networks};
-use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
+use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows, values};
 use crate::random::Stream;
 use crate::simd::normals;
 
@@ -159,8 +162,31 @@ impl Generator {
         (pairs.clone() / (pairs.square().sum_dim(2) + 1e-12).sqrt()).flatten(1, 2)
     }
 
+    /// Samples, with the symmetries given back that the coarse grid and any alignment of the data took away.
+    pub fn draw<B: StackBackend>(
+        &self,
+        networks: &Networks<B>,
+        request: Draw,
+        aligned: bool,
+        rng: &mut Stream,
+    ) -> Drawn {
+        let Draw { size, temperature, count } = request;
+        let output = self.generate(networks, &vec![temperature as f32; count], rng);
+        let mut angles = self.angles(values(self.configurations(output, rng)));
+        for sample in angles.chunks_mut(size * size) {
+            let turn = if aligned { rng.random_range(0.0..TAU) } else { 0.0 };
+            sample.iter_mut().for_each(|angle| *angle = wrapped(*angle + turn));
+            if self.periodic {
+                sample.rotate_left(size * rng.random_range(0..size));
+                let columns = rng.random_range(0..size);
+                sample.chunks_mut(size).for_each(|row| row.rotate_left(columns));
+            }
+        }
+        Drawn { angles, log_density: Vec::new() }
+    }
+
     /// Configurations as radians.
-    pub fn angles(&self, configurations: Vec<f32>) -> Vec<f32> {
+    fn angles(&self, configurations: Vec<f32>) -> Vec<f32> {
         if self.vectors {
             crate::simd::angles(&configurations)
         } else {

@@ -11,7 +11,7 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
-use super::Architecture;
+use super::Family;
 use super::network::{Blueprint, Networks};
 use crate::formats::MODEL_CARD;
 
@@ -23,7 +23,8 @@ pub struct Card {
     /// What `model:` said.
     pub model: String,
     pub size: usize,
-    pub architecture: Architecture,
+    /// The family and its parameters.
+    pub architecture: serde_json::Value,
     pub steps: usize,
     /// Every temperature that it was trained at.
     pub temperatures: Vec<f64>,
@@ -31,8 +32,9 @@ pub struct Card {
     pub exclude: Option<[f64; 2]>,
 }
 
-pub struct Model {
-    pub card: Card,
+pub struct Trained<F> {
+    pub family: F,
+    pub size: usize,
     /// The flat weights of each network.
     pub weights: Vec<Vec<f32>>,
 }
@@ -55,17 +57,14 @@ fn tensors(blueprint: &Blueprint) -> impl Iterator<Item = (String, Vec<usize>, R
     })
 }
 
-impl Card {
-    pub fn read(path: &Path) -> Result<Self> {
-        serde_json::from_slice(&fs::read(path)?).with_context(|| format!("cannot read {MODEL_CARD}"))
-    }
-}
-
-impl Model {
+impl<F: Family> Trained<F> {
     /// Opens the model among `files`, a map from name to path.
-    pub fn read(files: &BTreeMap<String, PathBuf>) -> Result<Self> {
+    pub fn read(files: &BTreeMap<String, PathBuf>) -> Result<(Self, Card)> {
         let path = |name: &str| files.get(name).with_context(|| format!("the input is not a model: it has no {name}"));
-        let card = Card::read(path(MODEL_CARD)?)?;
+        let card: Card = serde_json::from_slice(&fs::read(path(MODEL_CARD)?)?)
+            .with_context(|| format!("cannot read {MODEL_CARD}"))?;
+        let family = F::from_description(&card.architecture)
+            .with_context(|| format!("the input is the model `{}`, not one of the family `{}`", card.model, F::NAME))?;
         let bytes = fs::read(path(WEIGHTS)?)?;
         let stored = SafeTensors::deserialize(&bytes).with_context(|| format!("cannot read {WEIGHTS}"))?;
         let network = |blueprint: &Blueprint| {
@@ -80,22 +79,22 @@ impl Model {
             }
             Ok(weights)
         };
-        let weights = card.architecture.blueprints(card.size).iter().map(network).collect::<Result<_>>()?;
-        Ok(Self { card, weights })
+        let weights = family.blueprints(card.size).iter().map(network).collect::<Result<_>>()?;
+        Ok((Self { family, size: card.size, weights }, card))
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
+    pub fn write(&self, card: &Card, folder: &Path) -> Result<()> {
         let mut views = Vec::new();
-        for (blueprint, weights) in self.card.architecture.blueprints(self.card.size).iter().zip(&self.weights) {
+        for (blueprint, weights) in self.family.blueprints(self.size).iter().zip(&self.weights) {
             for (name, shape, range) in tensors(blueprint) {
                 views.push((name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(&weights[range]))?));
             }
         }
         fs::write(folder.join(WEIGHTS), safetensors::serialize(views, None)?)?;
-        Ok(fs::write(folder.join(MODEL_CARD), serde_json::to_vec_pretty(&self.card)?)?)
+        Ok(fs::write(folder.join(MODEL_CARD), serde_json::to_vec_pretty(card)?)?)
     }
 
     pub(super) fn networks<B: Backend>(&self, device: &B::Device) -> Networks<B> {
-        Networks::load(&self.card.architecture.blueprints(self.card.size), &self.weights, device)
+        Networks::load(&self.family.blueprints(self.size), &self.weights, device)
     }
 }

@@ -2,23 +2,30 @@
 
 use anyhow::{Result, ensure};
 use burn::prelude::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backend::{TrainingBackend, on_device};
 use super::learner::{Learned, Learner};
 use super::stack::values;
-use super::{Architecture, Dataset};
+use super::{Dataset, Family, Trained};
 use crate::formats::{Row, Table};
 use crate::random::{self, Stream};
-use crate::stage::Device;
+use crate::stage::{Device, Interrupted};
 
 /// Losses are read back, as their mean, once in this many steps: a GPU must not wait for each.
 const REPORT_STEPS: usize = 50;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Schedule {
+    /// Training steps. For `implicit-gan` the default is 500 L, but from 5000 to 8000.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
     pub steps: usize,
+    /// Configurations in a step.
+    #[schemars(range(min = 1, max = 65_536))]
     pub batch: usize,
+    /// Adam's rate, which falls to zero over the second half. A GAN's discriminator takes four times it.
+    #[schemars(range(min = 0))]
     pub learning_rate: f64,
 }
 
@@ -28,6 +35,33 @@ pub type Losses<B> = Vec<(&'static str, Tensor<B, 1>)>;
 /// Makes one step of a model on a batch that it draws.
 pub type Step<'a, B> = Box<dyn Fn(&mut Learner<B>, &mut Stream) -> Losses<B> + 'a>;
 
+/// Named numbers after some step.
+#[derive(Serialize, Deserialize)]
+pub struct Reading {
+    pub step: usize,
+    pub values: Vec<(String, f64)>,
+}
+
+impl Reading {
+    /// A row for each reading.
+    pub fn table(readings: &[Self]) -> Table {
+        let row = |reading: &Self| {
+            let start = Row::default().count("step", reading.step);
+            reading.values.iter().fold(start, |row, (name, value)| row.number(name, *value))
+        };
+        readings.iter().map(row).collect()
+    }
+}
+
+/// What has been noted along the way.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Course {
+    /// The mean losses of each run of steps.
+    pub losses: Vec<Reading>,
+    /// What the supervisor made of the model each time that it looked.
+    pub scores: Vec<Reading>,
+}
+
 /// A training between two steps.
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -36,101 +70,129 @@ pub struct Checkpoint {
     networks: Vec<Learned<Vec<f32>>>,
     /// The sum of each loss since the last report.
     sums: Vec<f32>,
-    /// Each report's step and mean losses.
-    reports: Vec<(usize, Vec<(String, f64)>)>,
+    course: Course,
 }
 
 impl Checkpoint {
     /// The state before the first step, with the weights of `start` or random ones.
-    pub fn first(architecture: &Architecture, size: usize, seed: u64, start: Option<Vec<Vec<f32>>>) -> Self {
+    pub fn first(family: &impl Family, size: usize, seed: u64, start: Option<Vec<Vec<f32>>>) -> Self {
         let mut rng = random::stream("initial weights", &[seed]);
         let random_weights =
-            || architecture.blueprints(size).iter().map(|blueprint| blueprint.initial_weights(&mut rng)).collect();
+            || family.blueprints(size).iter().map(|blueprint| blueprint.initial_weights(&mut rng)).collect();
         let networks = start.unwrap_or_else(random_weights).into_iter().map(Learned::fresh).collect();
-        Self { step: 0, rng: random::stream("train", &[seed]), networks, sums: Vec::new(), reports: Vec::new() }
+        Self { step: 0, rng: random::stream("train", &[seed]), networks, sums: Vec::new(), course: Course::default() }
     }
 }
 
 /// Whoever runs a training.
-pub trait Supervisor {
+pub trait Supervisor<F> {
     /// Hears of each step, and says whether it wants a checkpoint now.
-    fn stepped(&self, step: usize) -> bool;
+    fn stepped(&self, step: usize, course: &Course) -> bool;
 
     /// Stores a checkpoint. An error ends the training.
     fn save(&self, checkpoint: &Checkpoint) -> Result<()>;
+
+    /// Whether it wants to score the model after this step.
+    fn wants_to_score(&self, step: usize) -> bool;
+
+    /// Scores the model as it would be if training ended now. Training never reads the answer.
+    fn score(&self, model: &Trained<F>) -> Result<Vec<(String, f64)>>;
 }
 
-/// Returns each network's weights, and the losses along the way.
-pub fn train(
-    architecture: &Architecture,
+pub fn train<F: Family>(
+    family: &F,
     data: Dataset,
     schedule: Schedule,
     from: Checkpoint,
     device: Device,
-    supervisor: &dyn Supervisor,
-) -> Result<(Vec<Vec<f32>>, Table)> {
-    on_device!(device, |B, device| train_on::<burn::backend::Autodiff<B>>(
-        architecture,
-        data,
-        schedule,
-        from,
-        &device,
-        supervisor
-    ))
+    supervisor: &dyn Supervisor<F>,
+) -> Result<(Trained<F>, Course)> {
+    on_device!(device, |B, device| {
+        let blueprints = family.blueprints(data.size);
+        let learner = Learner::<burn::backend::Autodiff<B>>::new(blueprints, &from.networks, F::DECAY_RATES, &device);
+        let sums = (!from.sums.is_empty()).then(|| Tensor::from_data(from.sums.as_slice(), &device));
+        let training = Training { family, size: data.size, schedule, learner, sums, state: from, supervisor };
+        training.run(&family.step(data, schedule.batch, &device))
+    })
 }
 
-fn train_on<B: TrainingBackend>(
-    architecture: &Architecture,
-    data: Dataset,
+struct Training<'a, F, B: TrainingBackend> {
+    family: &'a F,
+    size: usize,
     schedule: Schedule,
-    mut state: Checkpoint,
-    device: &B::Device,
-    supervisor: &dyn Supervisor,
-) -> Result<(Vec<Vec<f32>>, Table)> {
-    let mut learner =
-        Learner::<B>::new(architecture.blueprints(data.size), &state.networks, architecture.decay_rates(), device);
-    let step = match architecture {
-        Architecture::Gan(gan) => gan.step(data, schedule.batch, device),
-        Architecture::Vae(vae) => vae.step(data, schedule.batch, device),
-        Architecture::Autoregressive(model) => model.step(data, schedule.batch),
-    };
-    let mut sums =
-        (!state.sums.is_empty()).then(|| Tensor::<B::InnerBackend, 1>::from_data(state.sums.as_slice(), device));
-    while state.step < schedule.steps {
-        // Constant, then falling linearly to zero over the second half.
-        learner.learning_rate =
-            schedule.learning_rate * (2.0 * (1.0 - state.step as f64 / schedule.steps as f64)).min(1.0);
-        let (names, losses): (Vec<_>, Vec<_>) =
-            step(&mut learner, &mut state.rng).into_iter().map(|(name, loss)| (name, loss.inner())).unzip();
-        let total = sums.take().into_iter().fold(Tensor::cat(losses, 0), |losses, sums| sums + losses);
-        state.step += 1;
-        if state.step.is_multiple_of(REPORT_STEPS) || state.step == schedule.steps {
-            let count = ((state.step - 1) % REPORT_STEPS + 1) as f64;
-            let means: Vec<_> =
-                names.iter().zip(values(total)).map(|(name, sum)| (name.to_string(), f64::from(sum) / count)).collect();
-            tracing::info!(step = state.step, "{means:.4?}");
-            let finite = means.iter().all(|(_, mean)| mean.is_finite());
-            ensure!(
-                finite,
-                "the loss turned NaN or infinite by step {}; lower `learning_rate`, `lambda` or `gamma`",
-                state.step
-            );
-            state.reports.push((state.step, means));
-        } else {
-            sums = Some(total);
+    learner: Learner<B>,
+    /// The sum of each loss since the last report, on the device.
+    sums: Option<Tensor<B::InnerBackend, 1>>,
+    /// Its networks and sums are brought up to date only for a checkpoint.
+    state: Checkpoint,
+    supervisor: &'a dyn Supervisor<F>,
+}
+
+impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
+    fn run(mut self, step: &Step<B>) -> Result<(Trained<F>, Course)> {
+        // A checkpoint may have been taken just before a scoring.
+        self.score_if_wanted()?;
+        while self.state.step < self.schedule.steps {
+            self.advance(step)?;
+            if self.supervisor.stepped(self.state.step, &self.state.course) {
+                self.save()?;
+            }
+            self.score_if_wanted()?;
         }
-        if supervisor.stepped(state.step) {
-            (state.networks, state.sums) = (learner.state(), sums.clone().map(values).unwrap_or_default());
-            supervisor.save(&state)?;
+        Ok((self.model()?, self.state.course))
+    }
+
+    fn advance(&mut self, step: &Step<B>) -> Result<()> {
+        // Constant, then falling linearly to zero over the second half.
+        let share_left = 1.0 - self.state.step as f64 / self.schedule.steps as f64;
+        self.learner.learning_rate = self.schedule.learning_rate * (2.0 * share_left).min(1.0);
+        let (names, losses): (Vec<_>, Vec<_>) =
+            step(&mut self.learner, &mut self.state.rng).into_iter().map(|(name, loss)| (name, loss.inner())).unzip();
+        let total = self.sums.take().into_iter().fold(Tensor::cat(losses, 0), |losses, sums| sums + losses);
+        self.state.step += 1;
+        let step = self.state.step;
+        if !step.is_multiple_of(REPORT_STEPS) && step < self.schedule.steps {
+            self.sums = Some(total);
+            return Ok(());
+        }
+        let count = ((step - 1) % REPORT_STEPS + 1) as f64;
+        let means: Vec<_> =
+            names.iter().zip(values(total)).map(|(name, sum)| (name.to_string(), f64::from(sum) / count)).collect();
+        tracing::info!(step, "{means:.4?}");
+        ensure!(
+            means.iter().all(|(_, mean)| mean.is_finite()),
+            "the loss turned NaN or infinite by step {step}; lower `learning_rate`, `lambda` or `gamma`"
+        );
+        self.state.course.losses.push(Reading { step, values: means });
+        Ok(())
+    }
+
+    fn score_if_wanted(&mut self) -> Result<()> {
+        let step = self.state.step;
+        let is_scored = self.state.course.scores.last().is_some_and(|reading| reading.step == step);
+        if is_scored || !self.supervisor.wants_to_score(step) {
+            return Ok(());
+        }
+        match self.supervisor.score(&self.model()?) {
+            Ok(values) => {
+                self.state.course.scores.push(Reading { step, values });
+                Ok(())
+            }
+            Err(error) if error.is::<Interrupted>() => self.save().and(Err(error)),
+            Err(error) => Err(error),
         }
     }
-    let weights = learner.result();
-    ensure!(
-        weights.iter().flatten().all(|weight| weight.is_finite()),
-        "the weights turned NaN or infinite; lower `learning_rate`"
-    );
-    let row = |(step, means): (usize, Vec<(String, f64)>)| {
-        means.into_iter().fold(Row::default().count("step", step), |row, (name, mean)| row.number(name, mean))
-    };
-    Ok((weights, state.reports.into_iter().map(row).collect()))
+
+    fn save(&mut self) -> Result<()> {
+        self.state.networks = self.learner.state();
+        self.state.sums = self.sums.clone().map(values).unwrap_or_default();
+        self.supervisor.save(&self.state)
+    }
+
+    fn model(&self) -> Result<Trained<F>> {
+        let weights = self.learner.result();
+        let is_finite = weights.iter().flatten().all(|weight| weight.is_finite());
+        ensure!(is_finite, "the weights turned NaN or infinite; lower `learning_rate`");
+        Ok(Trained { family: self.family.clone(), size: self.size, weights })
+    }
 }

@@ -1,14 +1,13 @@
 //! The paper's two signs of a phase transition, read from a GAN's critics.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use burn::tensor::activation::sigmoid;
 use rayon::prelude::*;
 
 use super::backend::on_device;
 use super::network::Networks;
-use super::sampling::batches;
 use super::stack::{StackBackend, values};
-use super::{Architecture, Gan, Model};
+use super::{Gan, Trained};
 use crate::random;
 use crate::stage::Device;
 use crate::stats::Estimate;
@@ -23,23 +22,31 @@ pub struct Transition {
     pub discriminator: Estimate,
 }
 
+/// How the finite differences are taken.
+#[derive(Clone, Copy)]
+pub struct Differences {
+    /// The step in temperature.
+    pub delta: f64,
+    pub samples: usize,
+    pub seed: u64,
+}
+
 /// `proceed` is asked before each batch, and can end the work with an error.
 pub fn measure_transition(
-    model: &Model,
+    model: &Trained<Gan>,
     temperatures: &[f64],
-    (delta, samples, seed): (f64, usize, u64),
+    Differences { delta, samples, seed }: Differences,
     device: Device,
     proceed: &(dyn Fn(usize) -> Result<()> + Sync),
 ) -> Result<Vec<Transition>> {
-    let Architecture::Gan(gan) = &model.card.architecture else { bail!("`transition` needs a GAN") };
     on_device!(device, |B, device| {
         let networks = model.networks::<B>(&device);
         let at = |&temperature: &f64| {
             let mut series = [const { Vec::new() }; 3];
-            for (first, count) in batches(model, samples) {
+            for (first, count) in model.batches(samples) {
                 proceed(count)?;
                 let rng = random::stream("transition", &[seed, random::temperature_word(temperature), first as u64]);
-                let batch = measure_batch(gan, &networks, model.card.size, [temperature, delta], count, &rng);
+                let batch = measure_batch(&model.family, &networks, model.size, [temperature, delta], count, &rng);
                 series
                     .iter_mut()
                     .zip(batch)

@@ -3,24 +3,35 @@
 use std::f32::consts::TAU;
 
 use burn::prelude::*;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Dataset;
 use super::backend::TrainingBackend;
+use super::family::{Draw, Drawn};
 use super::generator::{Generator, conditions, gaussian, gaussian_surprise};
-use super::network::Blueprint;
-use super::stack::{Activation, Extent, Layer, Output, Side, Stack};
+use super::network::{Blueprint, Networks};
+use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend};
 use super::training::Step;
+use super::{Dataset, Family, Preset, Schedule};
+use crate::random::Stream;
 
 const TRUNK: &str = "encoder.trunk";
 const HEAD: &str = "encoder.head";
 
-/// The parameters of `train` of the same names.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Vae {
+    /// VAE: channels of the encoder and the decoder.
+    #[schemars(range(min = 1, max = 1024))]
     pub width: usize,
+    /// VAE: the length of the latent vector.
+    #[schemars(range(min = 1, max = 4096))]
     pub latent: usize,
 }
+
+pub const C_HG_VAE: Preset<Vae> = Preset {
+    name: "c-hg-vae",
+    defaults: |_| (Vae { width: 16, latent: 32 }, Schedule { steps: 5000, batch: 32, learning_rate: 2e-3 }),
+};
 
 impl Vae {
     pub(super) fn decoder(&self, size: usize) -> Generator {
@@ -33,8 +44,16 @@ impl Vae {
             gaussian: true,
         }
     }
+}
 
-    pub(super) fn blueprints(&self, size: usize) -> Vec<Blueprint> {
+impl Family for Vae {
+    const NAME: &'static str = "vae";
+
+    fn effort(size: usize) -> f64 {
+        0.55 * size.pow(2) as f64
+    }
+
+    fn blueprints(&self, size: usize) -> Vec<Blueprint> {
         let layer = |size, outputs| Layer { conditions: 1, ..Layer::convolution(size, outputs) };
         let halving = |size| Layer { stride: 2, periodic: false, ..layer(size, 2 * self.width) };
         let layers = [layer(size, self.width), halving(size), halving(size.div_ceil(2))];
@@ -44,7 +63,7 @@ impl Vae {
         [vec![Blueprint::new(TRUNK, trunk), Blueprint::new(HEAD, head)], self.decoder(size).blueprints()].concat()
     }
 
-    pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
+    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
         let (size, decoder) = (data.size, self.decoder(data.size));
         let data = data.upload::<B::InnerBackend>(false, device);
         Box::new(move |learner, rng| {
@@ -63,6 +82,10 @@ impl Vae {
             learner.descend(reconstruction.clone() + divergence.clone() + energy.clone(), &networks);
             vec![("reconstruction", reconstruction), ("divergence", divergence), ("energy", energy)]
         })
+    }
+
+    fn draw<B: StackBackend>(&self, networks: &Networks<B>, request: Draw, rng: &mut Stream) -> Drawn {
+        self.decoder(request.size).draw(networks, request, false, rng)
     }
 }
 

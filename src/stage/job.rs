@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::checkpoint::Checkpoints;
-use super::{About, Device, Outlook, Problem, Sort, Surroundings};
+use super::{About, Device, Outlook, Params, Problem, Sort, Surroundings};
 use crate::formats::Manifest;
 use crate::formats::files::{copy_out, files_under};
 use crate::formats::marks::TRAINING_MARKS;
@@ -155,11 +155,11 @@ impl<'a> Job<'a> {
     }
 
     /// Calls a kind's `check` with the manifests that its inputs turned out to have.
-    pub(crate) fn check_again(
+    pub(crate) fn check_again<T>(
         &self,
         about: &About,
-        check: impl FnOnce(&Surroundings) -> Result<Outlook, Problem>,
-    ) -> Result<Outlook> {
+        check: impl FnOnce(&Surroundings) -> Result<(T, Outlook), Problem>,
+    ) -> Result<(T, Outlook)> {
         let mut stored = BTreeMap::<&str, Vec<Outlook>>::new();
         for port in &about.inputs {
             for input in self.inputs(&port.name) {
@@ -173,11 +173,11 @@ impl<'a> Job<'a> {
             }
         }
         let inputs = stored.iter().map(|(&name, outlooks)| (name, outlooks.iter().collect())).collect();
-        let outlook = check(&Surroundings { project: &self.order.project, inputs })?;
+        let (checked, outlook) = check(&Surroundings { project: &self.order.project, inputs })?;
         if let Some(manifest) = &outlook.manifest {
             self.manifest.get_or_init(|| manifest.clone());
         }
-        Ok(outlook)
+        Ok((checked, outlook))
     }
 
     /// Stores the manifest of a finished job. The marks of a model's training data go on with all its samples.
@@ -191,6 +191,11 @@ impl<'a> Job<'a> {
             copy_out(marks, &self.folder().join(TRAINING_MARKS))?;
         }
         Manifest::clone(manifest).shown_by(&files_under(self.folder())?)?.write(self.folder())
+    }
+
+    /// The complete parameters.
+    pub(crate) fn params(&self) -> Params {
+        self.order.params.as_object().cloned().unwrap_or_default()
     }
 
     /// The manifest that the kind's `check` gave for this job.
@@ -262,10 +267,15 @@ impl<'a> Job<'a> {
         if state.is_some() {
             tracing::info!("resuming from a checkpoint");
         } else {
-            for left in fs::read_dir(self.folder()).into_iter().flatten().flatten() {
-                let _ = fs::remove_file(left.path()).or_else(|_| fs::remove_dir_all(left.path()));
-            }
+            self.empty_folder();
         }
         state
+    }
+
+    /// Removes what an earlier attempt left in [`Self::folder`].
+    pub(crate) fn empty_folder(&self) {
+        for left in fs::read_dir(self.folder()).into_iter().flatten().flatten() {
+            let _ = fs::remove_file(left.path()).or_else(|_| fs::remove_dir_all(left.path()));
+        }
     }
 }

@@ -15,7 +15,6 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -148,6 +147,8 @@ pub struct Outlook {
     pub provides: Vec<Sort>,
     /// What its configurations or its model will be, where that is known. It is stored with the result.
     pub manifest: Option<Arc<Manifest>>,
+    /// For a model, the name of each that it may turn out to be: one, unless it is still to be picked.
+    pub possible_models: Vec<String>,
     /// Parameters that have no effect here, and so stay out of the key.
     pub unused: Vec<String>,
     /// Files or folders that it reads. Their content is in the key, in place of any parameter of that name.
@@ -219,26 +220,18 @@ impl<S: Stage> Kind for Typed<S> {
     }
 
     fn schema(&self) -> &Value {
-        let settings = || SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-        self.schema.get_or_init(|| settings().into_generator().into_root_schema_for::<S>().to_value())
+        self.schema.get_or_init(parameters::schema_of::<S>)
     }
 
     fn check(&self, params: Params, surroundings: &Surroundings) -> Result<(Params, Outlook), Problem> {
-        let mut stage: S = serde_path_to_error::deserialize(Value::Object(params)).map_err(|error| {
-            let field = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
-            let cause = format!("`{}`: {}", error.path(), error.inner());
-            Problem::new(&field, cause, parameters::describe(self.schema(), &field))
-        })?;
+        let mut stage: S = parameters::parse(params, self.schema())?;
         let outlook = stage.check(surroundings)?;
-        match serde_json::to_value(&stage) {
-            Ok(Value::Object(params)) => Ok((params, outlook)),
-            _ => Ok((Params::new(), outlook)),
-        }
+        Ok((parameters::canonical(&stage), outlook))
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<()> {
         let mut stage = S::deserialize(&job.order.params)?;
-        let outlook = job.check_again(&self.about, |surroundings| stage.check(surroundings))?;
+        let ((), outlook) = job.check_again(&self.about, |surroundings| Ok(((), stage.check(surroundings)?)))?;
         stage.run(job)?;
         job.store_manifest(&outlook)
     }
@@ -258,7 +251,7 @@ impl Registry {
         self
     }
 
-    /// Adds a kind that is only known at run time.
+    /// Adds a kind that is only known at run time, in place of any of its name.
     pub fn add(&mut self, kind: Arc<dyn Kind>) {
         self.kinds.insert(kind.about().name.clone(), kind);
     }

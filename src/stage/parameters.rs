@@ -1,5 +1,9 @@
 //! Holds parameters to what their kind's schema says: names, types, choices and ranges.
 
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Params, Problem};
@@ -7,6 +11,31 @@ use crate::text;
 
 /// The keys of a stage that are not parameters.
 pub const RESERVED: [&str; 5] = ["kind", "inputs", "only", "gather", "resources"];
+
+/// In a parameter's schema, a map from each choice of another parameter to the default that goes with it.
+pub const DEFAULTS_BY_CHOICE: &str = "defaultsByChoice";
+
+/// The schema of a struct of parameters.
+pub fn schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// Parameters that conform to `schema`, as their struct.
+pub fn parse<T: DeserializeOwned>(params: Params, schema: &Value) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(Value::Object(params)).map_err(|error| {
+        let field = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
+        Problem::new(&field, format!("`{}`: {}", error.path(), error.inner()), describe(schema, &field))
+    })
+}
+
+/// A struct of parameters in the form that keys are made from.
+pub fn canonical(params: &impl Serialize) -> Params {
+    match serde_json::to_value(params) {
+        Ok(Value::Object(params)) => params,
+        _ => Params::new(),
+    }
+}
 
 /// Each parameter's name and schema.
 pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -112,7 +141,8 @@ fn allows_type(schema: &Value, name: &str) -> bool {
 fn is_free_form(property: &Value) -> bool {
     let is_scalar = ["integer", "number", "boolean"].iter().any(|name| allows_type(property, name));
     let mut keywords = property.as_object().into_iter().flat_map(Params::keys);
-    !is_scalar && keywords.all(|keyword| ["type", "default", "description"].contains(&keyword.as_str()))
+    !is_scalar
+        && keywords.all(|keyword| ["type", "default", "description", DEFAULTS_BY_CHOICE].contains(&keyword.as_str()))
 }
 
 /// Turns `"4"` into `4` throughout `value`, except where `schema` asks for text.

@@ -1,12 +1,14 @@
 //! The built-in stage kinds, each a small adapter between the engine and the physics.
 
 mod bkt;
+mod built_in_model;
 mod correct;
 mod counter;
 mod equilibrium;
 mod import;
 mod mcmc;
 mod metrics;
+mod model;
 mod notes;
 mod observables;
 mod outlook;
@@ -21,15 +23,18 @@ mod transition;
 
 pub use plugin::add_plugins;
 
+use std::sync::Arc;
+
+use crate::models;
 use crate::stage::Registry;
+use built_in_model::BuiltIn;
+use model::Models;
 
 /// All built-in kinds.
 pub fn registry() -> Registry {
-    Registry::default()
-        .with::<mcmc::Mcmc>()
-        .with::<import::Import>()
-        .with::<train::Train>()
-        .with::<sample::Sample>()
+    let mut registry = Registry::default().with::<mcmc::Mcmc>().with::<import::Import>();
+    offer_models(&mut registry, built_in_models());
+    registry
         .with::<refine::Refine>()
         .with::<correct::Correct>()
         .with::<observables::Observables>()
@@ -37,6 +42,20 @@ pub fn registry() -> Registry {
         .with::<transition::Transition>()
         .with::<bkt::Bkt>()
         .with::<report::Report>()
+}
+
+fn built_in_models() -> Models {
+    Models::default()
+        .with(BuiltIn::new(models::IMPLICIT_GAN))
+        .with(BuiltIn::new(models::C_GAN))
+        .with(BuiltIn::new(models::C_HG_VAE))
+        .with(BuiltIn::new(models::AUTOREGRESSIVE))
+}
+
+/// Makes these the models of `train` and `sample`.
+fn offer_models(registry: &mut Registry, models: Models) {
+    registry.add(Arc::new(train::Train::new(models.clone())));
+    registry.add(Arc::new(sample::Sample::new(models)));
 }
 
 /// A whole number as a `serde` default.

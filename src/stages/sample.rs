@@ -1,20 +1,21 @@
 //! `sample`: configurations from a trained model.
 
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::counter::Counter;
+use super::model::Models;
 use super::temperatures::Temperatures;
 use super::{outlook, whole};
-use crate::formats::{ConfigurationsWriter, LOG_DENSITY, Manifest, npy};
-use crate::models::{self, Model, Samples};
-use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::formats::Manifest;
+use crate::stage::{About, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Sample {
+struct Wanted {
     /// A number, a range {from, to, count} or a list of these; the model need not have seen them.
     temperatures: Temperatures,
     /// Samples at each temperature.
@@ -24,11 +25,21 @@ pub struct Sample {
     /// Each temperature draws from this and T.
     #[serde(default)]
     seed: u64,
+    /// The model plugins whose code is in the job's key. No other may draw its samples.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    plugins: Vec<String>,
 }
 
-impl Stage for Sample {
-    fn about() -> About {
-        About {
+pub struct Sample {
+    about: About,
+    models: Models,
+    schema: OnceLock<Value>,
+}
+
+impl Sample {
+    pub fn new(models: Models) -> Self {
+        let about = About {
             name: "sample".into(),
             version: 2,
             description: "Draws configurations from a trained model".into(),
@@ -36,45 +47,60 @@ impl Stage for Sample {
             files: "configurations; log_density.npy where the model has a density".into(),
             capabilities: Capabilities::NETWORK,
             ..About::default()
-        }
+        };
+        Self { about, models, schema: OnceLock::new() }
     }
 
-    fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        self.temperatures.sort();
+    fn checked(&self, params: Params, surroundings: &Surroundings) -> Result<(Wanted, Outlook), Problem> {
+        let mut wanted: Wanted = parameters::parse(params, self.schema())?;
+        wanted.temperatures.sort();
         let manifest = surroundings.manifest("model").map(|model| Manifest {
-            temperatures: self.temperatures.0.as_slice().into(),
-            samples: self.samples,
+            temperatures: wanted.temperatures.0.as_slice().into(),
+            samples: wanted.samples,
             model: None,
             ..model.clone()
         });
-        Ok(outlook::storing(manifest, 1.5e-7))
+        let mut outlook = outlook::storing(manifest, 1.5e-7);
+
+        // After a `pick` among several models, the job must be ready for any of them.
+        let mut capabilities = Vec::new();
+        for name in surroundings.inputs.get("model").into_iter().flatten().flat_map(|model| &model.possible_models) {
+            let needs = self.models.get(name)?.sampling_outlook()?;
+            wanted.plugins.extend((!needs.outside.is_empty()).then(|| name.clone()));
+            outlook.outside.extend(needs.outside);
+            outlook.fingerprint = outlook.fingerprint.into_iter().chain(needs.fingerprint).reduce(|a, b| a + &b);
+            capabilities.push(needs.capabilities);
+        }
+        outlook.capabilities = capabilities.into_iter().all_equal_value().ok().flatten();
+        Ok((wanted, outlook))
+    }
+}
+
+impl Kind for Sample {
+    fn about(&self) -> &About {
+        &self.about
+    }
+
+    fn schema(&self) -> &Value {
+        self.schema.get_or_init(parameters::schema_of::<Wanted>)
+    }
+
+    fn check(&self, params: Params, surroundings: &Surroundings) -> Result<(Params, Outlook), Problem> {
+        let (wanted, outlook) = self.checked(params, surroundings)?;
+        Ok((parameters::canonical(&wanted), outlook))
     }
 
     fn run(&self, job: &Job) -> Result<()> {
-        let (model, temperatures) = (Model::read(&job.input("model")?.files)?, &self.temperatures.0);
-        let writer = ConfigurationsWriter::create(job.folder(), temperatures, self.samples, model.card.size)?;
-        let total = temperatures.len() * self.samples;
-        let (counter, densities) = (Counter::new(job, total), Mutex::new(Vec::new()));
-        models::draw(
-            &model,
-            temperatures,
-            self.samples,
-            self.seed,
-            job.order.device,
-            &|Samples { temperature, first, angles, log_density }| {
-                writer.write(temperature, first, &angles)?;
-                if !log_density.is_empty() {
-                    let mut all = densities.lock().expect("no code panics while it holds the densities");
-                    all.resize(total, 0.0);
-                    all[temperature * self.samples + first..][..log_density.len()].copy_from_slice(&log_density);
-                }
-                counter.add(angles.len() / model.card.size.pow(2))
-            },
-        )?;
-        let densities = densities.into_inner()?;
-        if !densities.is_empty() {
-            npy::write(&job.folder().join(LOG_DENSITY), &[temperatures.len(), self.samples], &densities)?;
-        }
-        Ok(())
+        let (wanted, outlook) =
+            job.check_again(&self.about, |surroundings| self.checked(job.params(), surroundings))?;
+        let identity = job.input("model")?.manifest()?.and_then(|manifest| manifest.model);
+        let name = identity.context("the input is not a model that `train` has made")?.name;
+        let model = self.models.get(&name)?;
+        ensure!(
+            wanted.plugins.contains(&name) || !model.is_plugin(),
+            "the model `{name}` came through another plugin; sample it straight from `train` or `pick`"
+        );
+        model.sample(job, wanted.seed)?;
+        job.store_manifest(&outlook)
     }
 }

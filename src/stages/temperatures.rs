@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::formats::TEMPERATURE_TOLERANCE;
 use crate::stage::parameters::comma_hint;
+use crate::stage::{Params, Problem};
 use crate::text;
 
 const RANGE: std::ops::RangeInclusive<f64> = 0.01..=100.0;
@@ -96,6 +97,25 @@ impl Temperatures {
         }
         if self.0.len() > MOST { Err(format!("there are more temperatures than the limit of {MOST}")) } else { Ok(()) }
     }
+}
+
+/// Writes ranges out in each parameter whose default in `schema` is a list of numbers, as a plugin expects it.
+pub fn expand_ranges(params: &mut Params, schema: &Value) -> Result<(), Problem> {
+    let is_range = |item: &Value| item.get("from").is_some() && item.get("to").is_some();
+    for (name, value) in params {
+        let default = schema["properties"][name]["default"].as_array();
+        if !default.is_some_and(|items| items.iter().all(Value::is_number)) {
+            continue;
+        }
+        let has_range = is_range(value) || value.as_array().is_some_and(|items| items.iter().any(is_range));
+        if has_range || (name == "temperatures" && value.is_number()) {
+            let expanded = Temperatures::try_from(value.take()).map_err(|cause| {
+                Problem::new(name, format!("`{name}`: {cause}"), "write a list, or a range {from, to, count}")
+            })?;
+            *value = expanded.0.into();
+        }
+    }
+    Ok(())
 }
 
 impl TryFrom<Value> for Temperatures {

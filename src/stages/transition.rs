@@ -11,7 +11,7 @@ use super::notes::Notes;
 use super::temperatures::Temperatures;
 use super::whole;
 use crate::formats::{Manifest, Row, Table};
-use crate::models::{self, Architecture, Model};
+use crate::models::{self, Differences, Family, Gan, Trained};
 use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Worth};
@@ -76,7 +76,8 @@ impl Stage for Transition {
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         self.temperatures.sort();
         let model = surroundings.manifest("model");
-        if model.is_some_and(|model| !matches!(Architecture::of(model), Some(Architecture::Gan(_)))) {
+        let identity = model.and_then(|model| model.model.as_ref());
+        if identity.is_some_and(|identity| Gan::from_description(&identity.architecture).is_none()) {
             let cause = "`transition` reads a GAN's discriminator and auxiliary network, and this model has none";
             return Err(Problem::new(
                 "inputs.model",
@@ -91,9 +92,9 @@ impl Stage for Transition {
     }
 
     fn run(&self, job: &Job) -> Result<()> {
-        let (model, temperatures) = (Model::read(&job.input("model")?.files)?, &self.temperatures.0);
+        let ((model, _), temperatures) = (Trained::<Gan>::read(&job.input("model")?.files)?, &self.temperatures.0);
         let counter = Counter::new(job, temperatures.len() * self.samples);
-        let settings = (self.delta, self.samples, self.seed);
+        let settings = Differences { delta: self.delta, samples: self.samples, seed: self.seed };
         let measures =
             models::measure_transition(&model, temperatures, settings, job.order.device, &|count| counter.add(count))?;
         let worth = Worth::of_runs(self.samples, BLOCKS);

@@ -8,13 +8,15 @@ use std::f32::consts::TAU;
 use burn::prelude::*;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Dataset;
 use super::backend::TrainingBackend;
+use super::family::{Draw, Drawn};
 use super::network::{Blueprint, Networks};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows, values};
 use super::training::Step;
+use super::{Dataset, Family, Preset, Schedule};
 use crate::random::Stream;
 use crate::simd;
 use order::{Context, Rule, feature_count, order};
@@ -31,14 +33,29 @@ const MOST_SITES: usize = 128;
 /// Most of the error inside a gap is inherited from the two temperatures that border it.
 const EMPHASIS: f64 = 2.0;
 
-/// The parameters of `train` of the same names.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Autoregressive {
+    /// Autoregressive: units in each layer.
+    #[schemars(range(min = 1, max = 1024))]
     pub width: usize,
 }
 
-impl Autoregressive {
-    pub(super) fn blueprints(&self) -> Vec<Blueprint> {
+pub const AUTOREGRESSIVE: Preset<Autoregressive> = Preset {
+    name: "autoregressive",
+    defaults: |_| (Autoregressive { width: 64 }, Schedule { steps: 12_000, batch: 32, learning_rate: 1e-3 }),
+};
+
+impl Family for Autoregressive {
+    const NAME: &'static str = "autoregressive";
+    const DENSITY: bool = true;
+    // It calls its networks once for each site, which takes many samples to repay.
+    const LEAST_BATCH: usize = 256;
+
+    fn effort(size: usize) -> f64 {
+        1.1 * size.pow(2).min(2 * MOST_SITES) as f64
+    }
+
+    fn blueprints(&self, _: usize) -> Vec<Blueprint> {
         let (input, last) = (Extent::vector(feature_count()), Layer::dense(OUTPUTS, Activation::None));
         let hidden = |index| Layer { skip: index > 0, ..Layer::dense(self.width, Activation::Silu) };
         let deep = Stack::new(input, (0..HIDDEN_LAYERS).map(hidden).chain([last.clone()]), Output::Lattice);
@@ -48,7 +65,7 @@ impl Autoregressive {
         ]
     }
 
-    pub(super) fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize) -> Step<'_, B> {
+    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, _: &B::Device) -> Step<'_, B> {
         let (size, width, data) = (data.size, feature_count(), data.emphasised(EMPHASIS));
         let learned = |(site, rule)| if let Rule::Learned(context) = rule { Some((site, context)) } else { None };
         let sites: Vec<(usize, Context)> = order(size).into_iter().filter_map(learned).collect();
@@ -84,15 +101,8 @@ impl Autoregressive {
         })
     }
 
-    /// The angles of `count` samples, and the log of their density in the measure dθ.
-    pub(super) fn draw<B: StackBackend>(
-        &self,
-        networks: &Networks<B>,
-        size: usize,
-        temperature: f64,
-        count: usize,
-        rng: &mut Stream,
-    ) -> (Vec<f32>, Vec<f64>) {
+    fn draw<B: StackBackend>(&self, networks: &Networks<B>, request: Draw, rng: &mut Stream) -> Drawn {
+        let Draw { size, temperature, count } = request;
         let (sites, width, coldness) = (size * size, feature_count(), temperature.recip() as f32);
         let (condition, gain) = (condition(temperature as f32), gain(temperature as f32));
         let mut spins = vec![[0.0f32; 2]; count * sites];
@@ -137,7 +147,7 @@ impl Autoregressive {
             };
             totals.iter_mut().zip(values(log_densities)).for_each(|(total, part)| *total += f64::from(part));
         }
-        (simd::angles(spins.as_flattened()), totals)
+        Drawn { angles: simd::angles(spins.as_flattened()), log_density: totals }
     }
 }
 

@@ -1,0 +1,73 @@
+//! What a built-in model is. Training, checkpoints, files, devices and sampling are written once, for any of them.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::backend::TrainingBackend;
+use super::network::{Blueprint, Networks};
+use super::stack::StackBackend;
+use super::training::Step;
+use super::{Dataset, Schedule};
+use crate::random::Stream;
+
+/// A family of models. The implementing struct holds the parameters that shape its networks and its loss, and is the
+/// single source of their ranges and help: `train` takes exactly these, and keys on exactly these.
+pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Sync + 'static {
+    /// Its name in `model.json`.
+    const NAME: &'static str;
+    /// Whether its samples come with their log density.
+    const DENSITY: bool = false;
+    /// Adam's two decay rates.
+    const DECAY_RATES: [f32; 2] = [0.9, 0.99];
+    /// The fewest samples that are worth drawing at once.
+    const LEAST_BATCH: usize = 64;
+    /// The parameters that shape only its loss, so that a further training may change them.
+    const LOSS_ONLY: &'static [&'static str] = &[];
+
+    /// Roughly how many core-microseconds one configuration costs in a training step.
+    fn effort(size: usize) -> f64;
+
+    /// Its networks for a lattice of this side.
+    fn blueprints(&self, size: usize) -> Vec<Blueprint>;
+
+    /// One step of training, on a batch that it draws from `data`.
+    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B>;
+
+    fn draw<B: StackBackend>(&self, networks: &Networks<B>, request: Draw, rng: &mut Stream) -> Drawn;
+
+    /// Its parameters after its family's name, as manifests and `model.json` hold them.
+    fn described(&self) -> Value {
+        let mut described = json!({"family": Self::NAME});
+        for (name, value) in json!(self).as_object().into_iter().flatten() {
+            described[name] = value.clone();
+        }
+        described
+    }
+
+    /// The reverse of [`Self::described`]; none for another family.
+    fn from_description(described: &Value) -> Option<Self> {
+        Self::deserialize(described).ok().filter(|_| described["family"] == Self::NAME)
+    }
+}
+
+/// A name that `model:` can say: a family with its defaults for a lattice of a given side.
+pub struct Preset<F> {
+    pub name: &'static str,
+    pub defaults: fn(usize) -> (F, Schedule),
+}
+
+/// A batch of samples that is wanted.
+#[derive(Clone, Copy)]
+pub struct Draw {
+    pub size: usize,
+    pub temperature: f64,
+    pub count: usize,
+}
+
+pub struct Drawn {
+    pub angles: Vec<f32>,
+    /// In the measure dθ; empty unless the model has a density.
+    pub log_density: Vec<f64>,
+}

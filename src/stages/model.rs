@@ -1,0 +1,83 @@
+//! What `train` and `sample` need of a model, be it built in or a plugin.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::survey::Weighted;
+use crate::formats::Manifest;
+use crate::stage::{Job, Outlook, Params, Problem};
+use crate::text;
+
+pub trait Model: Send + Sync {
+    /// What `model:` says.
+    fn name(&self) -> &str;
+
+    /// The JSON Schema of its own parameters, with their defaults.
+    fn schema(&self) -> &Value;
+
+    /// Completes parameters that conform to the schema, and refuses data that it cannot learn.
+    /// `data` is unknown while a plugin that does not declare its outputs has yet to make them.
+    fn design(&self, params: Params, data: Option<&Manifest>) -> Result<Design, Problem>;
+
+    /// Whether it runs code from the project, which must then be in the key of every job that uses it.
+    fn is_plugin(&self) -> bool {
+        false
+    }
+
+    /// What keeps weights of the architecture `parent` from serving as the start of `own`, in words.
+    fn conflict(&self, own: &Value, parent: &Value) -> Option<String>;
+
+    /// Writes the trained model into the job's folder.
+    fn train(&self, job: &Job, lesson: &Lesson) -> Result<()>;
+
+    /// What a job that samples it reads from outside the store, and what it needs to run.
+    fn sampling_outlook(&self) -> Result<Outlook, Problem>;
+
+    /// Writes the configurations that [`Job::manifest`] describes, from the job's input `model`.
+    fn sample(&self, job: &Job, seed: u64) -> Result<()>;
+}
+
+/// A model as one job will train it.
+pub struct Design {
+    /// Its own parameters, complete.
+    pub params: Params,
+    /// All that is needed to rebuild it round its weights.
+    pub architecture: Value,
+    pub density: bool,
+    /// What the training reads from outside the store, what it needs to run, and how long it takes.
+    pub outlook: Outlook,
+}
+
+/// What one training learns from.
+pub struct Lesson<'a> {
+    /// The model's own parameters.
+    pub params: &'a Params,
+    pub seed: u64,
+    pub data: &'a Weighted,
+    /// The places of the temperatures outside `exclude`. No other may be read.
+    pub allowed: &'a [usize],
+    pub validation: Option<&'a super::metrics::Yardstick>,
+}
+
+/// The models that `model:` can name. The first is the default.
+#[derive(Clone, Default)]
+pub struct Models(IndexMap<String, Arc<dyn Model>>);
+
+impl Models {
+    pub fn with(mut self, model: impl Model + 'static) -> Self {
+        self.0.insert(model.name().to_owned(), Arc::new(model));
+        self
+    }
+
+    pub fn get(&self, name: &str) -> Result<&dyn Model, Problem> {
+        let unknown = || Problem::new("model", format!("unknown model `{name}`"), text::suggest(name, self.0.keys()));
+        self.0.get(name).map(|model| &**model).ok_or_else(unknown)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &dyn Model> {
+        self.0.values().map(|model| &**model)
+    }
+}
