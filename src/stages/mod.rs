@@ -12,6 +12,7 @@ mod model;
 mod notes;
 mod observables;
 mod outlook;
+mod pick;
 mod plugin;
 mod refine;
 mod report;
@@ -39,6 +40,7 @@ pub fn registry() -> Registry {
         .with::<correct::Correct>()
         .with::<observables::Observables>()
         .with::<metrics::Metrics>()
+        .with::<pick::Pick>()
         .with::<transition::Transition>()
         .with::<bkt::Bkt>()
         .with::<report::Report>()

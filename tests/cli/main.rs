@@ -1,6 +1,7 @@
 //! The real binary, run in temporary projects. Each module covers one behaviour.
 
 mod caching;
+mod choosing;
 mod commands;
 mod crashes;
 mod devices;

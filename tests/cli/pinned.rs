@@ -33,6 +33,8 @@ stages:
   transition: {kind: transition, inputs: {model: train}, only: {model: implicit-gan}, temperatures: [0.5, 1], samples: 4}
   curves: {kind: mcmc, size: $size, temperatures: {from: 0.8, to: 1, count: 6}, samples: 4000, keep: false}
   bkt: {kind: bkt, inputs: {observables: curves}, gather: all}
+  pick: {kind: pick, inputs: {candidates: validated, scores: validated}, gather: [model], best: validation_distance_energy}
+  validated: {kind: train, inputs: {data: data, validation: truth}, only: {model: [c-gan, autoregressive]}, model: $model, steps: 2, batch: 4}
   report: {kind: report, inputs: {results: [metrics, observables, bkt, refine, train, transition, correct]}}
 ";
 
@@ -42,7 +44,7 @@ const CLOSE: f64 = 1e-6;
 const AFTER_BURN: f64 = 0.01;
 
 fn tolerance(kind: &str) -> f64 {
-    if ["train", "sample", "correct", "transition", "report"].contains(&kind) { AFTER_BURN } else { CLOSE }
+    if ["train", "sample", "correct", "transition", "pick", "report"].contains(&kind) { AFTER_BURN } else { CLOSE }
 }
 
 #[derive(Serialize, Deserialize)]

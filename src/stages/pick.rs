@@ -1,0 +1,136 @@
+//! `pick`: passes on the files of the best job of a sweep, so that only it goes downstream.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::formats::files::copy_out;
+use crate::formats::{Lineage, Manifest, Source};
+use crate::stage::figures::Better;
+use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, Sort, Stage, Surroundings, job_name};
+use crate::stats::Estimate;
+use crate::text;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Pick {
+    /// The number of the scores' summary that decides. A built-in score wins the way that is better, any other by being highest; a leading `-` asks for the lowest.
+    best: String,
+}
+
+/// Refuses candidates of different systems or sizes.
+fn check_alike<'a>(manifests: impl IntoIterator<Item = &'a Manifest>) -> Result<(), Problem> {
+    let settings = manifests.into_iter().map(|manifest| format!("{} at L = {}", manifest.system, manifest.size));
+    let Some((first, second)) = settings.unique().next_tuple() else { return Ok(()) };
+    let cause = format!("the candidates must share their system and size, but there are {first} and {second}");
+    Err(Problem::new("gather", cause, "do not gather the axis that changes them"))
+}
+
+/// What holds for the winner, whichever it is. Later stages learn the rest when it is known.
+fn common_manifest(manifests: &[&Manifest]) -> Option<Manifest> {
+    let first = *manifests.first()?;
+    let is_like_first = |other: &&Manifest| other.temperatures == first.temperatures && other.weights == first.weights;
+    if first.model.is_none() && !manifests.iter().all(is_like_first) {
+        return None;
+    }
+    let seen_by_all = |data: &&_| manifests.iter().all(|other| other.lineage.trained_on.contains(data));
+    let trained_on = first.lineage.trained_on.iter().filter(seen_by_all).cloned().collect();
+    let is_shared = |temperature: &f64| manifests.iter().all(|other| other.temperatures.contains(temperature));
+    let mut architectures = manifests.iter().map(|other| other.model.as_ref().map(|model| &model.architecture));
+    Some(Manifest {
+        temperatures: first.temperatures.iter().copied().filter(is_shared).collect(),
+        density: manifests.iter().any(|other| other.density),
+        source: manifests.iter().map(|other| other.source.clone()).all_equal_value().unwrap_or(Source::Derived),
+        lineage: Lineage { trained_on, ..first.lineage.clone() },
+        model: first.model.clone().filter(|_| architectures.all_equal()),
+        ..first.clone()
+    })
+}
+
+impl Pick {
+    /// The summary's number, and which way it is better.
+    fn criterion(&self) -> (&str, Better) {
+        if let Some(name) = self.best.strip_prefix('-') {
+            return (name, Better::Lower);
+        }
+        let kinds = super::registry();
+        let described = kinds.kinds().find_map(|kind| kind.about().results.summary_column(&self.best)?.1.better);
+        (&self.best, described.unwrap_or(Better::Higher))
+    }
+}
+
+/// The mean of the scores that share the candidate's labels; NaN if one of them lacks the number.
+fn score_of(candidate: &Artifact, scores: &[Artifact], name: &str) -> Result<f64> {
+    let is_own = |score: &&Artifact| candidate.axes.iter().all(|(axis, label)| score.axes.get(axis) == Some(label));
+    let values =
+        scores.iter().filter(is_own).map(|score| score.summary.get(name).copied().unwrap_or(f64::NAN)).collect_vec();
+    ensure!(!values.is_empty(), "no job of `scores` has the labels of {}", job_name("the candidate", &candidate.axes));
+    Ok(Estimate::mean_of(&values).value)
+}
+
+impl Stage for Pick {
+    fn about() -> About {
+        About {
+            name: "pick".into(),
+            version: 1,
+            description: "Passes on the files of the candidate with the best score; its log names the winner".into(),
+            inputs: vec![Port::many("candidates", Sort::Any), Port::many("scores", Sort::Any)],
+            files: "those of the winner".into(),
+            ..About::default()
+        }
+    }
+
+    fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
+        let candidates = surroundings.inputs.get("candidates").map_or(&[][..], Vec::as_slice);
+        let mut provides = candidates.first().map(|first| first.provides.clone()).unwrap_or_default();
+        provides.retain(|sort| candidates.iter().all(|candidate| candidate.provides.contains(sort)));
+        let holds = |sort| candidates.iter().any(|candidate| candidate.provides.contains(&sort));
+        if provides.iter().all(|&sort| sort == Sort::Table) && (holds(Sort::Model) || holds(Sort::Configurations)) {
+            let cause = "the candidates are not all models, or all configurations";
+            return Err(Problem::new("inputs.candidates", cause, "gather one stage over the axes to choose among"));
+        }
+        let manifests = candidates.iter().filter_map(|candidate| candidate.manifest.as_deref()).collect_vec();
+        check_alike(manifests.iter().copied())?;
+        Ok(Outlook {
+            provides,
+            manifest: common_manifest(&manifests).filter(|_| manifests.len() == candidates.len()).map(Arc::new),
+            possible_models: candidates.iter().flat_map(|one| one.possible_models.clone()).sorted().dedup().collect(),
+            ..Outlook::default()
+        })
+    }
+
+    fn run(&self, job: &Job) -> Result<()> {
+        let (candidates, scores, (name, better)) = (job.inputs("candidates"), job.inputs("scores"), self.criterion());
+        let manifests: Vec<Option<Manifest>> = candidates.iter().map(Artifact::manifest).try_collect()?;
+        check_alike(manifests.iter().flatten())?;
+        ensure!(
+            candidates.iter().map(|candidate| job_name("", &candidate.axes)).all_unique(),
+            "the candidates cannot be matched to their scores, since their labels do not differ; \
+             sweep one stage over an axis, and `gather` that"
+        );
+        let names = scores.iter().flat_map(|score| score.summary.keys()).unique().collect_vec();
+        ensure!(
+            names.iter().any(|known| *known == name),
+            "the scores have no `{name}`; {}",
+            text::suggest(name, &names)
+        );
+
+        let mut ranked = Vec::new();
+        for candidate in candidates {
+            let score = score_of(candidate, scores, name)?;
+            tracing::info!("{}: {name} = {score}", job_name("candidate", &candidate.axes));
+            ranked.extend(
+                score.is_finite().then_some((candidate, if better == Better::Higher { -score } else { score })),
+            );
+        }
+        // Of equals, the first wins.
+        let best = ranked.into_iter().min_by(|a, b| a.1.total_cmp(&b.1));
+        let (winner, _) = best.with_context(|| format!("no candidate has a value for `{name}`"))?;
+        let way = if better == Better::Higher { "highest" } else { "lowest" };
+        tracing::info!("{} wins, with the {way} {name}", job_name("candidate", &winner.axes));
+        // Nothing is added, so that a new candidate that loses makes nothing downstream stale.
+        winner.files.iter().try_for_each(|(name, path)| copy_out(path, &job.folder().join(name)))
+    }
+}
