@@ -103,7 +103,15 @@ fn project_of_file(file: &Path) -> Result<PathBuf> {
 
 pub fn load(source: &Source, project: PathBuf, overrides: &Overrides, mut kinds: Registry) -> Result<Experiment> {
     stages::add_plugins(&mut kinds, &project);
-    Ok(Experiment::load(source, project, overrides, &kinds)?)
+    // A plugin that cannot be read also lacks its models and parameters, which may be all that is wrong with the file.
+    let with_broken_plugins = |invalid: Invalid| {
+        let unmentioned = kinds.broken().iter().filter(|(_, cause)| !invalid.to_string().contains(*cause));
+        for (name, cause) in unmentioned {
+            super::say(format_args!("warning: the plugin `{name}` cannot be used: {cause}"));
+        }
+        invalid
+    };
+    Ok(Experiment::load(source, project, overrides, &kinds).map_err(with_broken_plugins)?)
 }
 
 impl Target {

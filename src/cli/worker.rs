@@ -17,9 +17,7 @@ pub struct Worker {
 impl Worker {
     pub fn run(self, mut kinds: Registry) -> Result<()> {
         let (stop, order) = (stop_flag()?, worker::read_order(&self.order)?);
-        if kinds.get(&order.kind).is_err() {
-            stages::add_plugins(&mut kinds, &order.project);
-        }
+        stages::add_plugins(&mut kinds, &order.project);
         models::keep_kernels_in(&order.kernels);
         worker::serve(&order, kinds.get(&order.kind).map(|kind| &**kind).map_err(Into::into), &stop);
         Ok(())

@@ -116,7 +116,8 @@ impl Manifest {
     /// themselves is taken from them, so a result needs no manifest of its own to be read.
     pub fn stored(files: &BTreeMap<String, PathBuf>) -> Result<Option<Self>> {
         let written: Option<Self> = read_json(files, MANIFEST)?;
-        if !files.contains_key(ANGLES) {
+        // A plugin may keep configurations among the files of its model.
+        if !files.contains_key(ANGLES) || written.as_ref().is_some_and(|manifest| manifest.model.is_some()) {
             return Ok(written.or_else(|| Self::of_model_card(files)));
         }
         written.unwrap_or_default().shown_by(files).map(Some)
@@ -151,6 +152,8 @@ impl Manifest {
     }
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+        // A plugin may have left a link of this name, which must not be written through.
+        let _ = fs::remove_file(folder.join(MANIFEST));
         Ok(fs::write(folder.join(MANIFEST), serde_json::to_vec_pretty(self)?)?)
     }
 

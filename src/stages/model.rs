@@ -27,6 +27,9 @@ pub trait Model: Send + Sync {
         false
     }
 
+    /// Hears that this process is about to run a job, whose key has been made elsewhere.
+    fn about_to_run(&self) {}
+
     /// What keeps weights of the architecture `parent` from serving as the start of `own`, in words.
     fn conflict(&self, own: &Value, parent: &Value) -> Option<String>;
 

@@ -1,5 +1,8 @@
 //! Stage kinds in other languages, and in Rust through the library.
 
+mod abilities;
+mod models;
+
 use std::fs;
 use std::path::Path;
 
@@ -23,7 +26,7 @@ fn a_plugin_gets_typed_parameters_and_its_summary_is_compared() {
     project.run("--jobs 2");
     let job: Value = serde_json::from_slice(&fs::read(project.export("s").join("job.json")).unwrap()).unwrap();
     let params = json!({"count": 1000, "flag": true, "list": [1], "rate": 2.0, "title": "$(touch x); 'a'"});
-    assert_eq!(job, json!({"params": params, "inputs": {}, "cpus": 2}));
+    assert_eq!(json!([job["params"], job["inputs"], job["cpus"], job["device"]]), json!([params, {}, 2, "cpu"]));
     assert_eq!(project.comparison("")[0]["score"], 7.0);
     assert_eq!(project.run("--set s.rate=2.0 --set s.list=[1]"), NOTHING);
     assert!(project.xyexp("kinds echo").exits(0).out.contains("rate: 0.5"));

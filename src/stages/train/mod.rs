@@ -20,7 +20,7 @@ use super::model::{Design, Lesson, Model, Models};
 use super::survey::Weighted;
 use super::temperatures::{Interval, Temperatures};
 use super::{equilibrium, outlook};
-use crate::formats::marks::{Fingerprint, Marks};
+use crate::formats::marks::{Fingerprint, Marks, TRAINING_MARKS};
 use crate::formats::{Configurations, Lineage, Manifest, ModelIdentity, TrainingData};
 use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters};
@@ -197,6 +197,7 @@ impl Kind for Train {
     }
 
     fn run(&self, job: &Job) -> Result<()> {
+        self.models.all().for_each(Model::about_to_run);
         let (Checked { shared, model, params, .. }, outlook) =
             job.check_again(&self.about, |surroundings| self.checked(job.params(), surroundings))?;
         let (data, counter) = (Weighted::open(job.input("data")?)?, Counter::unseen(job));
@@ -219,6 +220,8 @@ impl Kind for Train {
             validation: yardstick.as_ref(),
         };
         model.train(job, &lesson)?;
+        // A plugin may have left a link of this name, which must not be written through.
+        let _ = std::fs::remove_file(job.folder().join(TRAINING_MARKS));
         marks.write_as_training(job.folder())?;
         job.store_manifest(&outlook)
     }
