@@ -63,8 +63,8 @@ def measure_input(size: int, count: int, samples: int) -> dict[str, str]:
     shutil.rmtree(project.folder / "exported")
     note("xyexp cache copy", 2 * spins, "cache", "copy", "e.yaml", "--to", "copied")
     note("xyexp cache verify", 2 * spins, "cache", "verify")
-    for action in ("info", "gc"):
-        note(f"xyexp cache {action}", None, "cache", action)
+    for action in ("info", "gc --yes"):
+        note(f"xyexp cache {action}", None, "cache", *action.split())
     return cells
 
 

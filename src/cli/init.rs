@@ -24,8 +24,13 @@ const BUNDLED: &[(&str, &str)] = bundle![
     "experiments/exact.yaml",
     "experiments/bkt.yaml",
     "experiments/plugins.yaml",
+    "experiments/flow.yaml",
     "plugins/correlation/plugin.yaml",
     "plugins/correlation/correlation.py",
+    "plugins/flow/plugin.yaml",
+    "plugins/flow/flow.py",
+    "plugins/flow/sample.py",
+    "plugins/flow/train.py",
     "plugins/spin_waves/plugin.yaml",
     "plugins/spin_waves/spin_waves.py",
 ];
