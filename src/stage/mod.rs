@@ -140,6 +140,15 @@ impl Outside {
     }
 }
 
+/// A sort of output that a job has been told not to store.
+#[derive(Clone, Copy)]
+pub struct Withheld {
+    /// What is not stored.
+    pub sort: Sort,
+    /// The setting to remove, as the experiment file has it.
+    pub setting: &'static str,
+}
+
 /// What is known of a job before it runs.
 #[derive(Default)]
 pub struct Outlook {
@@ -159,6 +168,10 @@ pub struct Outlook {
     pub fingerprint: Option<String>,
     /// Roughly how much it will store, where that is much.
     pub bytes: u64,
+    /// How it would store less, such as "ask for fewer samples". This is the advice when the disk is too small.
+    pub to_store_less: Option<&'static str>,
+    /// What it would provide but for one of its settings. A stage that needs this is told so.
+    pub withheld: Option<Withheld>,
     /// Roughly how many core-seconds it takes. Long jobs start first, and get more of the free cores.
     pub work: f64,
 }
