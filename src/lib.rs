@@ -10,6 +10,7 @@ pub mod formats;
 mod models;
 mod random;
 mod report;
+mod results;
 mod simd;
 mod source;
 pub mod stage;

@@ -10,8 +10,8 @@ use super::target::Target;
 use super::view::{self, JobResult};
 use crate::formats::files::copy_out;
 use crate::formats::{ANGLES, LOG_DENSITY, LOG_WEIGHT};
-use crate::stage::{Axes, Registry};
-use crate::text;
+use crate::results::folder_name;
+use crate::stage::Registry;
 
 /// Copy a stage's files out of the cache, into a folder for each combination of its axes
 #[derive(clap::Args)]
@@ -26,12 +26,6 @@ pub struct Export {
     /// The folder to copy into
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
-}
-
-/// `axis=label,...` as the name of one folder; empty for a job without axes.
-pub fn folder_name(axes: &Axes) -> String {
-    let part = |text: &str| text::path_escaped(text, ",=");
-    text::shortened(axes.iter().map(|(axis, label)| format!("{}={}", part(axis), part(label))).join(","))
 }
 
 impl Export {

@@ -16,7 +16,6 @@ mod outcomes;
 mod past;
 mod plan;
 mod recording;
-mod results;
 mod run;
 mod schema;
 mod signals;

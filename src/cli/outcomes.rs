@@ -8,7 +8,6 @@ use serde_json::json;
 use super::print;
 use crate::engine::{Outcome, Status};
 use crate::experiment::Experiment;
-use crate::report::Comparison;
 use crate::stage::Axes;
 use crate::store::Hash;
 
@@ -54,13 +53,6 @@ pub fn tally(outcomes: &[Outcome]) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, status)| format!("{count} {}", crate::text::label(&json!(status))));
     Some(parts.format(", ").to_string()).filter(|tally| !tally.is_empty()).unwrap_or_else(|| "no jobs".to_owned())
-}
-
-/// The summaries of the jobs that have a result.
-pub fn comparison(experiment: &Experiment, outcomes: &[Outcome]) -> Comparison {
-    Comparison::new(outcomes.iter().filter_map(|Outcome { job, record, .. }| {
-        Some((experiment.stage_of(*job).name.as_str(), &experiment.jobs[*job].axes, &record.as_ref()?.summary))
-    }))
 }
 
 /// Says why some numbers of these jobs are unknown. A note that cannot be read is no reason to fail.

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail};
 
 use super::devices::Placement;
 use super::recording::{Invocation, Recording};
-use super::results::ResultsFolder;
 use super::signals::stop_flag;
 use super::target::{self, Target};
 use super::{cache, outcomes, past, print, say};
@@ -17,6 +16,7 @@ use crate::engine::slurm::{self, Frozen, Site};
 use crate::engine::{self, Outcome, Settings, Status};
 use crate::experiment::Experiment;
 use crate::report::Format;
+use crate::results::{ResultsFolder, comparison_of};
 use crate::source::Invalid;
 use crate::stage::{DeviceChoice, Interrupted, Registry};
 use crate::store::{Damaged, Ending, Store};
@@ -114,7 +114,7 @@ impl Run {
         for stage in experiment.stages.iter().filter(|stage| stage.jobs.is_empty()) {
             say(format_args!("note: stage `{}` has no jobs: `only` keeps none of these labels", stage.name));
         }
-        let results = ResultsFolder::choose(experiment, self.out.as_deref())?;
+        let results = ResultsFolder::choose(experiment, self.out.as_deref(), |note| say(format_args!("note: {note}")))?;
         let cache = self.target.cache.folder(&project);
         let invocation = Invocation {
             experiment,
@@ -222,7 +222,7 @@ impl Run {
         if self.json {
             outcomes::print_json(experiment, outcomes)?;
         } else {
-            print(outcomes::comparison(experiment, outcomes).render(Format::Table)?)?;
+            print(comparison_of(experiment, outcomes).render(Format::Table)?)?;
         }
         outcomes::say_notes(experiment, store, outcomes);
         say(format_args!(

@@ -8,11 +8,10 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::contents::{self, FinishedJob, FinishedStage};
-use super::manifest::{Manifest, Part, TOP};
+use super::inventory::{Inventory, Part, TOP};
 use super::owner::{FileId, Owner};
 use super::replace::{self, SetAside, Staging};
 use super::{COMPARISON, comparison};
-use crate::cli::outcomes;
 use crate::engine::Outcome;
 use crate::experiment::Experiment;
 use crate::report::{Format, spreadsheet_text};
@@ -47,8 +46,8 @@ impl<'a> Publication<'a> {
     /// Brings the folder up to date, and returns the edited files that had to make way.
     pub fn write(&self, store: &Store) -> Result<Vec<SetAside>> {
         let lock = replace::lock(self.folder)?;
-        let earlier = Manifest::read(self.folder);
-        let mut next = self.next_manifest(&earlier)?;
+        let earlier = Inventory::read(self.folder);
+        let mut next = self.next_inventory(&earlier)?;
         let outdated = self.stages.iter().filter(|finished| !self.is_current(finished, &earlier)).collect_vec();
         let has_comparison =
             next.comparison == earlier.comparison && earlier.is_settled() && earlier.is_intact(self.folder, COMPARISON);
@@ -71,14 +70,14 @@ impl<'a> Publication<'a> {
         staging.move_in(&staged, next)
     }
 
-    fn is_current(&self, finished: &FinishedStage, earlier: &Manifest) -> bool {
+    fn is_current(&self, finished: &FinishedStage, earlier: &Inventory) -> bool {
         earlier.parts.get(&finished.place).is_some_and(|part| {
             part.digest == Some(finished.digest()) && part.files.iter().all(|name| earlier.is_intact(self.folder, name))
         })
     }
 
-    /// The manifest after this run, but for the names and hashes of the files that are still to be written.
-    fn next_manifest(&self, earlier: &Manifest) -> Result<Manifest> {
+    /// The inventory after this run, but for the names and hashes of the files that are still to be written.
+    fn next_inventory(&self, earlier: &Inventory) -> Result<Inventory> {
         let mut next = earlier.clone();
         if self.is_own_folder {
             next.owner = Some(Owner::new(self.experiment, self.folder));
@@ -109,7 +108,7 @@ impl<'a> Publication<'a> {
     fn own_comparison(&self) -> Result<String> {
         let jobs: HashSet<usize> = self.stages.iter().flat_map(|finished| finished.stage.jobs.clone()).collect();
         let own = self.outcomes.iter().filter(|outcome| jobs.contains(&outcome.job)).cloned().collect_vec();
-        let comparison = outcomes::comparison(self.experiment, &own);
+        let comparison = comparison::comparison_of(self.experiment, &own);
         if comparison.entries.is_empty() { Ok(String::new()) } else { comparison.render(Format::Csv) }
     }
 }

@@ -8,8 +8,7 @@ use anyhow::{Context, Result};
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::manifest::TOP;
-use crate::cli::export::folder_name;
+use super::inventory::TOP;
 use crate::experiment::{Experiment, Stage};
 use crate::formats::Table;
 use crate::formats::files::copy_out;
@@ -30,6 +29,12 @@ pub fn places(experiment: &Experiment) -> Vec<String> {
         if is_only_report { TOP.to_owned() } else { text::file_name(&stage.name) }
     };
     experiment.stages.iter().map(place).collect()
+}
+
+/// `axis=label,...` as the name of one folder; empty for a job without axes.
+pub fn folder_name(axes: &Axes) -> String {
+    let part = |text: &str| text::path_escaped(text, ",=");
+    text::shortened(axes.iter().map(|(axis, label)| format!("{}={}", part(axis), part(label))).join(","))
 }
 
 pub struct FinishedJob<'a> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use super::manifest::Manifest;
+use super::inventory::Inventory;
 use super::{ELSEWHERE, hash_of};
 use crate::store::Hash;
 
@@ -57,15 +57,15 @@ impl<'a> Staging<'a> {
         self.own.path()
     }
 
-    /// Moves the files `staged` in, removes those that `next` has no more, and makes `next` the manifest.
-    pub fn move_in(self, staged: &[String], mut next: Manifest) -> Result<Vec<SetAside>> {
+    /// Moves the files `staged` in, removes those that `next` has no more, and makes `next` the inventory.
+    pub fn move_in(self, staged: &[String], mut next: Inventory) -> Result<Vec<SetAside>> {
         let mut arriving = BTreeMap::new();
         for name in staged {
             let hash = hash_of(&self.path().join(name)).with_context(|| format!("cannot read the new {name}"))?;
             arriving.insert(name.clone(), hash);
         }
         // Read again: without locks, another run may have published meanwhile.
-        let earlier = Manifest::read(self.folder);
+        let earlier = Inventory::read(self.folder);
         for (name, hash) in &arriving {
             if let Some(path) = self.obstacle(name, *hash, &earlier) {
                 bail!("{}; {ELSEWHERE}. The jobs' results are in the cache", not_ours(&path));
@@ -93,9 +93,9 @@ impl<'a> Staging<'a> {
     }
 
     /// Somebody else's file that stands where `name` or one of its folders must go. The very same bytes are no loss.
-    fn obstacle(&self, name: &str, hash: Hash, manifest: &Manifest) -> Option<PathBuf> {
+    fn obstacle(&self, name: &str, hash: Hash, inventory: &Inventory) -> Option<PathBuf> {
         let steps = Path::new(name).ancestors().filter_map(Path::to_str).filter(|step| !step.is_empty());
-        steps.filter(|step| !manifest.lists(step)).find_map(|step| {
+        steps.filter(|step| !inventory.lists(step)).find_map(|step| {
             let path = self.folder.join(step);
             path.symlink_metadata().ok()?;
             let is_harmless = if step == name { hash_of(&path) == Some(hash) } else { path.is_dir() };
@@ -104,9 +104,9 @@ impl<'a> Staging<'a> {
     }
 
     /// Renames an edited `figure.svg` to `figure.edited.svg`, or `figure.edited-2.svg` if that is taken.
-    fn keep_if_edited(&self, name: &str, manifest: &Manifest) -> Result<Option<SetAside>> {
+    fn keep_if_edited(&self, name: &str, inventory: &Inventory) -> Result<Option<SetAside>> {
         let from = self.folder.join(name);
-        if from.symlink_metadata().is_err() || manifest.is_intact(self.folder, name) {
+        if from.symlink_metadata().is_err() || inventory.is_intact(self.folder, name) {
             return Ok(None);
         }
         let ending = from.extension().map(|ending| format!(".{}", ending.display())).unwrap_or_default();
@@ -132,10 +132,10 @@ impl<'a> Staging<'a> {
     }
 }
 
-/// The manifest that is true at every moment of the move: it knows the old files and the new, and calls no part
+/// The inventory that is true at every moment of the move: it knows the old files and the new, and calls no part
 /// current that is changing.
-fn while_replacing(earlier: &Manifest, next: &Manifest, arriving: &BTreeMap<String, Hash>) -> Manifest {
-    let mut meanwhile = Manifest { hashes: earlier.hashes.clone(), ..next.clone() };
+fn while_replacing(earlier: &Inventory, next: &Inventory, arriving: &BTreeMap<String, Hash>) -> Inventory {
+    let mut meanwhile = Inventory { hashes: earlier.hashes.clone(), ..next.clone() };
     for (name, hash) in arriving {
         meanwhile.hashes.entry(name.clone()).or_default().push(*hash);
     }

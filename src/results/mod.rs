@@ -1,12 +1,12 @@
 //! The results folder: the report, the comparison, and each stage's tables joined over its axes.
 //!
 //! The folder is made of parts, one for each stage. A run replaces the parts of its own stages and no others, and the
-//! manifest tells xyexp's files from everybody else's.
+//! inventory tells xyexp's files from everybody else's.
 
 mod comparison;
 mod contents;
+mod inventory;
 mod location;
-mod manifest;
 mod owner;
 mod publication;
 mod replace;
@@ -17,14 +17,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use rustix::fs::Access;
 
-use super::say;
 use crate::engine::Outcome;
 use crate::experiment::Experiment;
 use crate::source::Invalid;
 use crate::stage::Sort;
 use crate::store::{Hash, Store};
-use manifest::{Manifest, TOP};
+use inventory::{Inventory, TOP};
 use publication::Publication;
+
+pub use comparison::comparison_of;
+pub use contents::folder_name;
 
 const REPORT: &str = "report.html";
 const COMPARISON: &str = "comparison.csv";
@@ -35,22 +37,26 @@ pub struct ResultsFolder {
     path: PathBuf,
     /// Whether `--out` named it, which lets several experiment files share it.
     is_named: bool,
+    /// Tells the user something that is no error.
+    note: fn(&str),
 }
 
 impl ResultsFolder {
     /// The folder that `--out` names, or else the experiment's own. It is chosen before any job starts.
-    pub fn choose(experiment: &Experiment, out: Option<&Path>) -> Result<Self> {
+    pub fn choose(experiment: &Experiment, out: Option<&Path>, note: fn(&str)) -> Result<Self> {
         let path = match out {
             Some(out) => out.to_owned(),
             None => location::own_folder(experiment),
         };
-        if out.is_none() {
-            location::mention_if_unusual(experiment, &path);
+        if out.is_none()
+            && let Some(unusual) = location::note_if_unusual(experiment, &path)
+        {
+            note(&unusual);
         }
         if let Some(obstacle) = foreseen_obstacle(experiment, &path) {
             bail!(Invalid::new(format!("cannot write the results to {}: {obstacle}", path.display()), ELSEWHERE));
         }
-        Ok(Self { path, is_named: out.is_some() })
+        Ok(Self { path, is_named: out.is_some(), note })
     }
 
     /// Writes the folder if every job of the run has its result, and returns what to open first.
@@ -65,13 +71,15 @@ impl ResultsFolder {
         if !self.is_named {
             _choosing = replace::lock(&owner::all_results(experiment)).with_context(|| failure(&folder))?;
             folder = location::own_folder(experiment);
-            if folder != self.path {
-                location::mention_if_unusual(experiment, &folder);
+            if folder != self.path
+                && let Some(unusual) = location::note_if_unusual(experiment, &folder)
+            {
+                (self.note)(&unusual);
             }
         }
         let publication = Publication::new(experiment, outcomes, &folder, !self.is_named);
         for aside in publication.write(store).with_context(|| failure(&folder))? {
-            say(format_args!("note: {} had been edited, and is kept as {}", aside.from.display(), aside.to.display()));
+            (self.note)(&format!("{} had been edited, and is kept as {}", aside.from.display(), aside.to.display()));
         }
         Ok(Some(if publication.has_report() { folder.join(REPORT) } else { folder }))
     }
@@ -85,7 +93,7 @@ fn foreseen_obstacle(experiment: &Experiment, folder: &Path) -> Option<String> {
         return Some(format!("{} is not a folder", nearest.display()));
     }
     // Results that are up to date need no writing, so a finished project may be read-only.
-    if !folder.join(manifest::FILE).exists() && rustix::fs::access(nearest, Access::WRITE_OK).is_err() {
+    if !folder.join(inventory::FILE).exists() && rustix::fs::access(nearest, Access::WRITE_OK).is_err() {
         return Some(format!("{} is not writable", nearest.display()));
     }
     let mut in_the_way = vec![COMPARISON.to_owned()];
@@ -98,10 +106,10 @@ fn foreseen_obstacle(experiment: &Experiment, folder: &Path) -> Option<String> {
             in_the_way.push(place);
         }
     }
-    // The files first: a run that publishes right now lists each in the manifest before it appears.
+    // The files first: a run that publishes right now lists each in the inventory before it appears.
     in_the_way.retain(|name| fs::symlink_metadata(folder.join(name)).is_ok());
-    let manifest = Manifest::read(folder);
-    let foreign = in_the_way.iter().find(|name| !manifest.lists(name))?;
+    let inventory = Inventory::read(folder);
+    let foreign = in_the_way.iter().find(|name| !inventory.lists(name))?;
     Some(replace::not_ours(&folder.join(foreign)))
 }
 

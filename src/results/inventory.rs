@@ -17,13 +17,13 @@ pub const FILE: &str = ".xyexp-results.json";
 pub const TOP: &str = "";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
+pub struct Inventory {
     /// The experiment file whose own folder this is. Runs with `--out` leave it as it is.
     pub owner: Option<Owner>,
     /// Each stage's part by its place: the name of its folder, or [`TOP`].
     pub parts: BTreeMap<String, Part>,
     /// The hashes that each file may have without anybody having edited it: one, or the old and the new while it is
-    /// being replaced. The manifest is saved before a file appears and after one goes, so a kill leaves none unlisted.
+    /// being replaced. The inventory is saved before a file appears and after one goes, so a kill leaves none unlisted.
     pub hashes: BTreeMap<String, Vec<Hash>>,
     /// The text of the comparison, from which a run takes the rows of stages that are not its own.
     pub comparison: String,
@@ -40,41 +40,41 @@ pub struct Part {
     pub files: Vec<String>,
 }
 
-/// The manifest as 0.1.0 writes it.
+/// The inventory as 0.1.0 writes it.
 #[derive(Deserialize)]
 struct PlainList {
     files: Vec<String>,
 }
 
-impl Manifest {
+impl Inventory {
     /// Empty if the folder has none that can be read: nothing in it is then xyexp's to replace.
     pub fn read(folder: &Path) -> Self {
         let bytes = fs::read(folder.join(FILE)).unwrap_or_default();
-        let mut manifest: Self = serde_json::from_slice(&bytes)
+        let mut inventory: Self = serde_json::from_slice(&bytes)
             .or_else(|_| serde_json::from_slice(&bytes).map(|list| Self::from_plain_list(list, folder)))
             .unwrap_or_default();
-        manifest.hashes.retain(|name, _| is_inside(name));
-        manifest
+        inventory.hashes.retain(|name, _| is_inside(name));
+        inventory
     }
 
     /// Without hashes, a file counts as edited if it is newer than the list, which was written last.
     fn from_plain_list(list: PlainList, folder: &Path) -> Self {
         let modified = |name: &str| fs::metadata(folder.join(name)).and_then(|data| data.modified()).ok();
-        let mut manifest = Self::default();
+        let mut inventory = Self::default();
         for name in list.files.into_iter().filter(|name| is_inside(name)) {
             let unedited = hash_of(&folder.join(&name)).filter(|_| modified(&name) <= modified(FILE));
-            manifest.hashes.insert(name.clone(), unedited.into_iter().collect());
+            inventory.hashes.insert(name.clone(), unedited.into_iter().collect());
             if name == COMPARISON {
-                manifest.comparison = fs::read_to_string(folder.join(name)).unwrap_or_default();
+                inventory.comparison = fs::read_to_string(folder.join(name)).unwrap_or_default();
             } else {
                 let place = name.split_once('/').map_or(TOP, |(first, _)| first);
-                manifest.parts.entry(place.to_owned()).or_default().files.push(name);
+                inventory.parts.entry(place.to_owned()).or_default().files.push(name);
             }
         }
-        manifest
+        inventory
     }
 
-    /// Replaces the folder's manifest in one step, by way of the folder `staging`.
+    /// Replaces the folder's inventory in one step, by way of the folder `staging`.
     pub fn save(&self, folder: &Path, staging: &Path) -> Result<()> {
         let mut file = File::create(staging.join(FILE))?;
         file.write_all(&serde_json::to_vec(self)?)?;

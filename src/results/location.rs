@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::manifest::Manifest;
+use super::inventory::Inventory;
 use super::owner::{Fit, Owner, all_results, entries};
-use crate::cli::say;
 use crate::experiment::Experiment;
 use crate::text;
 
@@ -21,10 +20,10 @@ pub fn own_folder(experiment: &Experiment) -> PathBuf {
     others.retain(|folder| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix)));
 
     let mut fitting = Vec::new();
-    let usual_fit = Manifest::read(&usual).owner.map_or(Some(Fit::Vacant), |owner| owner.fit(&claimant, experiment));
+    let usual_fit = Inventory::read(&usual).owner.map_or(Some(Fit::Vacant), |owner| owner.fit(&claimant, experiment));
     fitting.extend(usual_fit.map(|fit| (fit, usual)));
     for folder in others {
-        let owner = Manifest::read(&folder).owner.filter(|owner| owner.name == experiment.name);
+        let owner = Inventory::read(&folder).owner.filter(|owner| owner.name == experiment.name);
         fitting.extend(owner.and_then(|owner| owner.fit(&claimant, experiment)).map(|fit| (fit, folder)));
     }
     if let Some((_, best)) = fitting.into_iter().min() {
@@ -40,15 +39,12 @@ pub fn own_folder(experiment: &Experiment) -> PathBuf {
     folder
 }
 
-/// Tells the user if the experiment's own folder is not the one that its name suggests.
-pub fn mention_if_unusual(experiment: &Experiment, folder: &Path) {
+/// What to tell the user, if the experiment's own folder is not the one that its name suggests.
+pub fn note_if_unusual(experiment: &Experiment, folder: &Path) -> Option<String> {
     let usual = usual_folder(experiment);
-    if folder != usual {
-        let owner = Manifest::read(&usual).owner.map_or_else(|| "another file".to_owned(), |owner| owner.file.0);
-        say(format_args!(
-            "note: {} is the folder of {owner}, so this file's results go to {}",
-            usual.display(),
-            folder.display()
-        ));
+    if folder == usual {
+        return None;
     }
+    let owner = Inventory::read(&usual).owner.map_or_else(|| "another file".to_owned(), |owner| owner.file.0);
+    Some(format!("{} is the folder of {owner}, so this file's results go to {}", usual.display(), folder.display()))
 }

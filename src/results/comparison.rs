@@ -6,6 +6,17 @@ use anyhow::Result;
 use csv::StringRecord;
 use itertools::Itertools;
 
+use crate::engine::Outcome;
+use crate::experiment::Experiment;
+use crate::report::Comparison;
+
+/// The summaries of the jobs that have a result.
+pub fn comparison_of(experiment: &Experiment, outcomes: &[Outcome]) -> Comparison {
+    Comparison::new(outcomes.iter().filter_map(|Outcome { job, record, .. }| {
+        Some((experiment.stage_of(*job).name.as_str(), &experiment.jobs[*job].axes, &record.as_ref()?.summary))
+    }))
+}
+
 /// A column, by its name and by how many later ones have that name too: an axis may be called `n`, like the count.
 #[derive(Clone, PartialEq)]
 struct Column {
