@@ -41,12 +41,11 @@ impl Parameter {
 /// All that a job was handed but its inputs, each as a short text that differs when the value does.
 fn settings(record: &Record) -> IndexMap<String, String> {
     let recipe = &record.recipe;
-    let fields = |part: &str| recipe[part].as_object().into_iter().flatten();
-    let mut settings = IndexMap::from([("kind".to_owned(), record.kind().to_owned())]);
-    settings.insert("kind_version".to_owned(), text::label(&recipe["version"]));
-    settings.extend(fields("params").map(|(name, value)| (name.clone(), shown(value))));
-    settings.extend(fields("outside").map(|(name, files)| (name.clone(), Hash::of(files).short())));
-    settings.extend(recipe.get("fingerprint").map(|value| ("fingerprint".to_owned(), Hash::of(value).short())));
+    let mut settings = IndexMap::from([("kind".to_owned(), recipe.kind.clone())]);
+    settings.insert("kind_version".to_owned(), recipe.version.to_string());
+    settings.extend(recipe.params.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), shown(value))));
+    settings.extend(recipe.outside.iter().map(|(name, files)| (name.clone(), Hash::of(files).short())));
+    settings.extend(recipe.fingerprint.map(|value| ("fingerprint".to_owned(), Hash::of(&value).short())));
     settings
 }
 

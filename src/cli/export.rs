@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use itertools::Itertools;
 
 use super::say;
 use super::target::Target;

@@ -7,7 +7,7 @@ use petgraph::visit::EdgeRef;
 
 use super::print;
 use super::target::Target;
-use crate::experiment::Stage;
+use crate::experiment::StageSpec;
 use crate::stage::Registry;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -26,7 +26,7 @@ pub struct Graph {
     format: Language,
 }
 
-fn caption(stage: &Stage) -> String {
+fn caption(stage: &StageSpec) -> String {
     let spread = if stage.axes.is_empty() {
         String::new()
     } else {
@@ -44,7 +44,7 @@ fn mermaid_text(text: &str) -> String {
 impl Graph {
     pub fn run(self, kinds: Registry) -> Result<()> {
         let experiment = self.target.experiment.load(kinds)?;
-        let graph = experiment.graph.map(|node, ()| caption(&experiment.stages[node.index()]), |_, input| input);
+        let graph = experiment.graph.map(|_, &stage| caption(&experiment.stages[stage]), |_, input| input);
         match self.format {
             Language::Dot => print(Dot::new(&graph).to_string()),
             Language::Mermaid => {

@@ -1,6 +1,7 @@
 //! The command line: each command parses its arguments, calls the library and prints.
 
 mod cache;
+mod cards;
 mod compare;
 mod devices;
 mod differences;
@@ -14,6 +15,7 @@ mod logs;
 mod needs;
 mod outcomes;
 mod past;
+mod placement;
 mod plan;
 mod recording;
 mod run;
@@ -78,7 +80,7 @@ enum Command {
     },
     #[command(name = crate::engine::worker::COMMAND, hide = true)]
     Worker(worker::Worker),
-    #[command(name = crate::engine::slurm::task::COMMAND, hide = true)]
+    #[command(name = crate::engine::slurm::TASK_COMMAND, hide = true)]
     SlurmTask(slurm::Task),
 }
 

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
+use super::placement::Placement;
 use super::print;
 use super::signals::stop_flag;
 use super::target::{self, Target};
+use crate::engine::Gpus;
 use crate::engine::slurm::{self, Frozen, task};
-use crate::models::Hardware;
+use crate::experiment::{Experiment, JobId};
 use crate::stage::{DeviceChoice, Registry};
 use crate::store::Store;
 
@@ -40,17 +42,27 @@ pub struct Task {
 impl Task {
     pub fn run(self, kinds: Registry) -> Result<()> {
         // Slurm numbers the card that it grants from zero, whichever was asked for.
-        let gpus = || match self.device {
-            DeviceChoice::Cpu | DeviceChoice::Auto => Ok(Vec::new()),
-            DeviceChoice::Cuda(_) => {
-                Hardware::probe().gpus(DeviceChoice::Cuda(None)).map_err(|missing| anyhow!(missing))
-            }
-            DeviceChoice::Wgpu(_) => {
-                Hardware::probe().gpus(DeviceChoice::Wgpu(None)).map_err(|missing| anyhow!(missing))
-            }
+        let device = match self.device {
+            DeviceChoice::Cpu | DeviceChoice::Auto => DeviceChoice::Cpu,
+            DeviceChoice::Cuda(_) => DeviceChoice::Cuda(None),
+            DeviceChoice::Wgpu(_) => DeviceChoice::Wgpu(None),
         };
-        let load =
-            |frozen: &Frozen| target::load(&frozen.source, frozen.project.clone(), &frozen.overrides, kinds.clone());
-        task::run(&self.submission, &self.array, &task::Host { load: &load, gpus: &gpus, stop: stop_flag()? })
+        task::run(&self.submission, &self.array, &ComputeNode { kinds, device }, &stop_flag()?)
+    }
+}
+
+struct ComputeNode {
+    kinds: Registry,
+    /// What Slurm has reserved for the task.
+    device: DeviceChoice,
+}
+
+impl task::Host for ComputeNode {
+    fn load(&self, frozen: &Frozen) -> Result<Experiment> {
+        target::load(&frozen.source, frozen.project.clone(), &frozen.overrides, self.kinds.clone())
+    }
+
+    fn gpus(&self, experiment: &Experiment, jobs: &[JobId]) -> Result<Box<dyn Gpus>> {
+        Ok(Box::new(Placement::new(self.device, experiment, jobs)?))
     }
 }

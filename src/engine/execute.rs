@@ -2,23 +2,23 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use anyhow::{Result, anyhow, bail, ensure};
-use serde_json::json;
+use anyhow::{Result, anyhow, ensure};
 
+use super::failure::is_disk_full;
+use super::in_process::{OnProgress, run_here};
 use super::resolve::Resolved;
 use super::slots::Slot;
 use super::worker;
 use crate::experiment::Experiment;
-use crate::stage::{Interrupted, Job, Kind, Order, Progress};
+use crate::stage::{Interrupted, Kind, Order};
 use crate::store::{Claim, Damaged, Provenance, Record, Resumption, Stopwatch, Store, host};
 
-/// Receives a job's progress.
-pub type OnProgress<'a> = &'a (dyn Fn(&Progress) + Sync);
+/// With less room than this the disk counts as full. Another program's failure does not say so by its type.
+const LEAST_FREE_BYTES: u64 = 1 << 16;
 
 pub struct Execution<'a> {
     pub experiment: &'a Experiment,
@@ -34,7 +34,7 @@ pub struct Execution<'a> {
 impl Execution<'_> {
     /// Runs the job and stores its result. A failure is also written to its log.
     pub fn run(mut self, progress: OnProgress) -> Result<Arc<Record>> {
-        let error = match self.claim.prepare().and_then(|()| self.attempt(progress)) {
+        let error = match self.claim.prepare(self.forced).and_then(|()| self.attempt(progress)) {
             Ok(record) => return Ok(record),
             Err(error) => error,
         };
@@ -42,17 +42,33 @@ impl Execution<'_> {
         self.claim.check()?;
         let log = File::options().append(true).open(self.store.log_path(self.resolved.key));
         let _ = log.and_then(|mut log| writeln!(log, "stopped: {error:#}"));
-        if format!("{error:#}").contains("No space left on device") {
+        if error.is::<Interrupted>() || error.is::<Damaged>() {
+            return Err(error);
+        }
+        if is_disk_full(&error) || self.store.free_space().is_ok_and(|free| free < LEAST_FREE_BYTES) {
             return Err(
                 error.context("the cache's disk is full; finished jobs are safe, so free some space and run again")
             );
         }
-        let has_failed = !error.is::<Interrupted>() && !error.is::<Damaged>();
-        if has_failed && self.is_plugin() && self.claim.output().is_dir() {
+        self.claim.note_failure();
+        if self.is_plugin() && self.claim.output().is_dir() {
             self.claim.keep_folder();
-            bail!("{error:#}\n  its files, until the next attempt: {}", self.claim.output().display());
+            return Err(anyhow!("{error:#}{}", self.what_is_left()));
         }
         Err(error)
+    }
+
+    /// The lines that end the message of a failed plugin.
+    fn what_is_left(&self) -> String {
+        let mut lines = format!("\n  its files, until the next attempt: {}", self.claim.output().display());
+        if self.claim.has_checkpoint() {
+            let stage = &self.experiment.stage_of(self.resolved.job).name;
+            lines += &format!(
+                "\n  the next attempt goes on from its checkpoint; to start afresh, run with `--force {stage}` or delete {}",
+                self.claim.checkpoint().display()
+            );
+        }
+        lines
     }
 
     fn kind(&self) -> &dyn Kind {
@@ -69,7 +85,7 @@ impl Execution<'_> {
             kind: self.kind().about().name.clone(),
             params: experiment.jobs[resolved.job].params.clone(),
             inputs: resolved.inputs(store)?,
-            experiment: resolved.recipe.get("experiment").cloned(),
+            experiment: resolved.recipe.experiment.clone(),
             project: experiment.project.clone(),
             output: claim.output(),
             scratch: claim.scratch(),
@@ -113,27 +129,9 @@ impl Execution<'_> {
     fn check_outside(&self) -> Result<()> {
         for (name, outside) in &self.experiment.jobs[self.resolved.job].outlook.outside {
             let path = &outside.path;
-            let unchanged =
-                json!(outside.seen(self.store.hash_outside(path)?)) == self.resolved.recipe["outside"][name];
+            let unchanged = outside.seen(self.store.hash_outside(path)?) == self.resolved.recipe.outside[name];
             ensure!(unchanged, "{} changed during the run, so nothing was stored; run again", path.display());
         }
         Ok(())
     }
-}
-
-/// Runs a job in this process, on its own threads and with its own log.
-pub fn run_here(kind: &dyn Kind, order: &Order, stop: &AtomicBool, progress: OnProgress) -> Result<()> {
-    let log = Mutex::new(File::options().append(true).open(&order.log)?);
-    let subscriber = tracing_subscriber::fmt().with_writer(log).with_target(false).log_internal_errors(false).finish();
-    let work = || {
-        tracing::subscriber::with_default(subscriber, || {
-            tracing::info!(cpus = order.cpus, device = %order.device, "{} {}", order.kind, order.params);
-            kind.run(&Job::new(order, stop, progress)).inspect(|()| tracing::info!("done"))
-        })
-    };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(order.cpus).build()?;
-    catch_unwind(AssertUnwindSafe(|| pool.install(work))).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(anyhow!("the job crashed: {}", message.unwrap_or("no message")))
-    })
 }

@@ -1,13 +1,13 @@
 //! Why a job is stale: how its recipe differs from the one that its stage last ran.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::experiment::Experiment;
+use crate::experiment::{Experiment, JobId};
 use crate::stage::job_name;
-use crate::store::{Hash, Store, UsedJob};
+use crate::store::{Hash, Recipe, Store, UsedJob};
 use crate::text;
 
 /// Holds the experiment's latest run, by stage and by job.
@@ -26,38 +26,38 @@ impl<'a> Explainer<'a> {
     }
 
     /// What differs in `recipe`. For one that lacks its inputs, the inputs are not compared.
-    pub fn changes(&self, job: usize, recipe: &Value) -> Option<Vec<String>> {
+    pub fn changes(&self, job: JobId, recipe: &Recipe) -> Option<Vec<String>> {
         let before = self.store.record(self.predecessor(job)?)?.recipe;
+        if before.kind != recipe.kind {
+            return Some(vec![change("kind", &json!(before.kind), &json!(recipe.kind))]);
+        }
         let mut changes = Vec::new();
-        if before["kind"] != recipe["kind"] {
-            return Some(vec![change("kind", &before["kind"], &recipe["kind"])]);
+        if before.version != recipe.version {
+            changes.push(change("the kind's version", &json!(before.version), &json!(recipe.version)));
         }
-        if before["version"] != recipe["version"] {
-            changes.push(change("the kind's version", &before["version"], &recipe["version"]));
+        for name in differing_fields(&before.params, &recipe.params) {
+            changes.push(change(name, &before.params[name], &recipe.params[name]));
         }
-        changes.extend(differing(&before["params"], &recipe["params"]).map(|(name, old, new)| change(name, old, new)));
-        for (name, old, new) in differing(&before["outside"], &recipe["outside"]) {
-            let files =
-                differing(old, new).map(|(file, ..)| if file.is_empty() { "content" } else { file }).take(5).join(", ");
-            changes.push(format!("{name}: {files} changed"));
+        let no_files = BTreeMap::new();
+        for name in differing_keys(&before.outside, &recipe.outside) {
+            let [old, new] = [&before, recipe].map(|recipe| recipe.outside.get(name).unwrap_or(&no_files));
+            // A single file has no name relative to itself.
+            let files = differing_keys(old, new).map(|file| if file.is_empty() { "content" } else { file });
+            changes.push(format!("{name}: {} changed", files.take(5).join(", ")));
         }
-        if before["fingerprint"] != recipe["fingerprint"] {
+        if before.fingerprint != recipe.fingerprint {
             changes.push("the fingerprint changed".to_owned());
         }
-        if recipe.get("inputs").is_some() {
-            changes.extend(
-                differing(&before["inputs"], &recipe["inputs"]).map(|(name, ..)| format!("input {name} changed")),
-            );
-            changes.extend(
-                differing(&before["experiment"], &recipe["experiment"])
-                    .map(|(name, ..)| format!("the experiment's {name} changed")),
-            );
+        if !recipe.inputs.is_empty() {
+            changes.extend(differing_keys(&before.inputs, &recipe.inputs).map(|name| format!("input {name} changed")));
+            let [old, new] = [&before, recipe].map(|recipe| recipe.experiment.as_ref().unwrap_or(&Value::Null));
+            changes.extend(differing_fields(old, new).map(|name| format!("the experiment's {name} changed")));
         }
         Some(changes)
     }
 
     /// Why the job with this whole recipe has no result.
-    pub fn reason(&self, job: usize, recipe: &Value) -> String {
+    pub fn reason(&self, job: JobId, recipe: &Recipe) -> String {
         match self.changes(job, recipe) {
             None => "not run yet".to_owned(),
             Some(changes) if changes.is_empty() => "its stored files are missing or damaged".to_owned(),
@@ -66,7 +66,7 @@ impl<'a> Explainer<'a> {
     }
 
     /// The same job in the latest run, or else the job of its stage that shares most labels with it.
-    fn predecessor(&self, job: usize) -> Option<Hash> {
+    fn predecessor(&self, job: JobId) -> Option<Hash> {
         // Bounded, so that explaining a large new sweep stays linear.
         const MOST_COMPARED: usize = 256;
         self.by_name.get(&self.experiment.job_name(job)).copied().or_else(|| {
@@ -79,10 +79,18 @@ impl<'a> Explainer<'a> {
     }
 }
 
-/// The fields in which two maps differ, with both values.
-fn differing<'v>(old: &'v Value, new: &'v Value) -> impl Iterator<Item = (&'v str, &'v Value, &'v Value)> {
+/// The names of the fields in which two JSON objects differ.
+fn differing_fields<'v>(old: &'v Value, new: &'v Value) -> impl Iterator<Item = &'v str> {
     let names = [new, old].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()).unique();
-    names.map(|name| (name.as_str(), &old[name], &new[name])).filter(|(_, old, new)| old != new)
+    names.map(String::as_str).filter(|&name| old[name] != new[name])
+}
+
+/// The keys at which two maps differ.
+fn differing_keys<'m, T: PartialEq>(
+    old: &'m BTreeMap<String, T>,
+    new: &'m BTreeMap<String, T>,
+) -> impl Iterator<Item = &'m str> {
+    new.keys().chain(old.keys()).unique().map(String::as_str).filter(|&key| old.get(key) != new.get(key))
 }
 
 fn change(name: &str, old: &Value, new: &Value) -> String {

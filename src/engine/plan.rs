@@ -6,24 +6,24 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::explain::Explainer;
+use super::outcome::{Outcome, Status};
 use super::resolve::Resolver;
-use super::{Outcome, Status};
-use crate::experiment::Experiment;
+use crate::experiment::{Experiment, JobId};
 use crate::source::Invalid;
 use crate::stage::job_name;
 use crate::store::{Store, Usage, UsedJob};
 
 /// The key and stored result of each of `jobs`, where there is one. Stale jobs get no reason.
-pub fn current(experiment: &Experiment, store: &Store, jobs: &[usize]) -> Result<Vec<Outcome>> {
+pub fn current(experiment: &Experiment, store: &Store, jobs: &[JobId]) -> Result<Vec<Outcome>> {
     survey(experiment, store, jobs, false)
 }
 
 /// Like [`current`], with the reason why each job is stale.
-pub fn plan(experiment: &Experiment, store: &Store, jobs: &[usize]) -> Result<Vec<Outcome>> {
+pub fn plan(experiment: &Experiment, store: &Store, jobs: &[JobId]) -> Result<Vec<Outcome>> {
     survey(experiment, store, jobs, true)
 }
 
-fn survey(experiment: &Experiment, store: &Store, jobs: &[usize], explain: bool) -> Result<Vec<Outcome>> {
+fn survey(experiment: &Experiment, store: &Store, jobs: &[JobId], explain: bool) -> Result<Vec<Outcome>> {
     let mut resolver = Resolver::new(experiment, store);
     let explainer = std::cell::LazyCell::new(|| Explainer::new(experiment, store));
     let mut outcomes = Vec::new();
@@ -53,9 +53,9 @@ fn survey(experiment: &Experiment, store: &Store, jobs: &[usize], explain: bool)
 }
 
 /// Refuses to start when a stale job is known to need more than the free disk.
-pub fn refuse_oversized(experiment: &Experiment, store: &Store, jobs: &[usize]) -> Result<()> {
+pub fn refuse_oversized(experiment: &Experiment, store: &Store, jobs: &[JobId]) -> Result<()> {
     let free = store.free_space()?;
-    let needs = |job: usize| experiment.jobs[job].outlook.bytes;
+    let needs = |job: JobId| experiment.jobs[job].outlook.bytes;
     if jobs.iter().all(|&job| needs(job) <= free) {
         return Ok(());
     }
@@ -71,11 +71,8 @@ pub fn refuse_oversized(experiment: &Experiment, store: &Store, jobs: &[usize]) 
     let (name, needed, root) = (experiment.job_name(outcome.job), ByteSize(needs(outcome.job)), store.root().display());
     let cause =
         format!("{name} would store {needed}, but the disk of {root} has only {} of free space", ByteSize(free));
-    Err(Invalid::new(
-        cause,
-        "ask for fewer samples, set `keep: false`, run `xyexp cache gc`, or use --cache on a larger disk",
-    )
-    .into())
+    let to_store_less = experiment.jobs[outcome.job].outlook.to_store_less.unwrap_or("store less");
+    Err(Invalid::new(cause, format!("{to_store_less}, run `xyexp cache gc`, or use --cache on a larger disk")).into())
 }
 
 /// What the experiment uses after a run with these outcomes, if that differs from before.

@@ -14,13 +14,18 @@ fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> ")
 }
 
+/// Writes a line to standard error. While there are bars, use [`RunProgress::say`].
+pub fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
 /// The progress of a whole run.
-pub struct Progress {
+pub struct RunProgress {
     bars: Option<MultiProgress>,
     overall: ProgressBar,
 }
 
-impl Progress {
+impl RunProgress {
     pub fn new(jobs: usize) -> Self {
         let overall = ProgressBar::hidden().with_style(style("{pos}/{len} jobs, {elapsed} so far{msg}"));
         overall.set_length(jobs as u64);
@@ -30,8 +35,10 @@ impl Progress {
     }
 
     pub fn say(&self, line: &str) {
-        let write = || _ = writeln!(std::io::stderr(), "{line}");
-        self.bars.as_ref().map_or_else(write, |bars| bars.suspend(write));
+        match &self.bars {
+            Some(bars) => bars.suspend(|| say(line)),
+            None => say(line),
+        }
     }
 
     /// Counts a job as over.
@@ -59,7 +66,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for RunProgress {
     fn drop(&mut self) {
         self.overall.finish_and_clear();
     }
@@ -67,7 +74,7 @@ impl Drop for Progress {
 
 /// The progress of one job.
 pub struct JobProgress<'a> {
-    run: &'a Progress,
+    run: &'a RunProgress,
     name: String,
     bar: ProgressBar,
     last_line: Mutex<Instant>,

@@ -5,199 +5,234 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use crate::experiment::{Experiment, Feed, Stage};
-use crate::stage::{Artifact, Axes, Cost, Input, Sort};
-use crate::store::{Hash, Record, Store};
-use crate::text;
+use super::describe::describe;
+use crate::experiment::{ById, Experiment, Feed, JobId};
+use crate::stage::{Artifact, Cost, Input, Sort};
+use crate::store::{GatheredJob, Hash, InputContent, Recipe, Record, Store};
 
 /// A job whose inputs are all there.
 pub struct Resolved {
-    pub job: usize,
+    pub job: JobId,
     pub key: Hash,
-    pub recipe: Value,
-    /// Whether each input is gathered, and its results.
-    inputs: BTreeMap<String, (bool, Vec<Handed>)>,
-}
-
-/// An earlier result as a job gets it.
-struct Handed {
-    record: Arc<Record>,
-    content: Hash,
-    /// What the job is told of it, still without its files.
-    told: Artifact,
+    pub recipe: Recipe,
+    inputs: BTreeMap<String, ResolvedInput>,
 }
 
 impl Resolved {
     /// The inputs with their files, each checked against its hash.
     pub fn inputs(&self, store: &Store) -> Result<BTreeMap<String, Input>> {
-        let open = |Handed { record, told, .. }: &Handed| {
-            anyhow::Ok(Artifact { files: store.files(record)?, summary: record.summary.clone(), ..told.clone() })
-        };
-        let input = |(name, (gathered, results)): (&String, &(bool, Vec<_>))| {
-            Ok((name.clone(), Input { gathered: *gathered, artifacts: results.iter().map(open).try_collect()? }))
-        };
-        self.inputs.iter().map(input).collect()
+        let mut inputs = BTreeMap::new();
+        for (name, input) in &self.inputs {
+            let artifacts = input.results.iter().map(|handed| handed.open(store)).try_collect()?;
+            inputs.insert(name.clone(), Input { gathered: input.gathered, artifacts });
+        }
+        Ok(inputs)
     }
+}
+
+struct ResolvedInput {
+    gathered: bool,
+    /// Exactly one, unless they are gathered.
+    results: Vec<Handed>,
+}
+
+impl ResolvedInput {
+    fn content(&self) -> InputContent {
+        if self.gathered {
+            InputContent::Gathered(self.results.iter().map(Handed::in_recipe).collect())
+        } else {
+            InputContent::One(self.results[0].result.content)
+        }
+    }
+}
+
+#[derive(Clone)]
+struct KnownResult {
+    record: Arc<Record>,
+    /// [`Record::content`], worked out once.
+    content: Hash,
+}
+
+/// An earlier result as a job gets it.
+struct Handed {
+    result: KnownResult,
+    /// Its labels on the axes that the job is told of.
+    axes: BTreeMap<String, String>,
+    /// Only for a job that surveys the experiment.
+    background: Option<Background>,
+}
+
+/// Where a result stands in the experiment.
+struct Background {
+    stage: String,
+    cost: Cost,
+}
+
+impl Handed {
+    /// This must hold all that [`Self::open`] tells the job.
+    fn in_recipe(&self) -> GatheredJob {
+        let mut job = GatheredJob { axes: self.axes.clone(), content: self.result.content, stage: None, took: None };
+        if let Some(Background { stage, cost }) = &self.background {
+            let provenance = &self.result.record.provenance;
+            let mut took = json!([provenance.seconds, provenance.core_seconds(), provenance.device, cost]);
+            took.sort_all_objects();
+            job.stage = Some(stage.clone());
+            job.took = Some(took);
+        }
+        job
+    }
+
+    fn open(&self, store: &Store) -> Result<Artifact> {
+        let record = &self.result.record;
+        let mut artifact = Artifact {
+            files: store.files(record)?,
+            summary: record.summary.clone(),
+            axes: self.axes.clone().into_iter().collect(),
+            ..Artifact::default()
+        };
+        if let Some(Background { stage, cost }) = &self.background {
+            artifact.stage.clone_from(stage);
+            artifact.seconds = record.provenance.seconds;
+            artifact.core_seconds = record.provenance.core_seconds();
+            artifact.device.clone_from(&record.provenance.device);
+            artifact.cost = *cost;
+        }
+        Ok(artifact)
+    }
+}
+
+/// What stands for a job in the lineage of one that reads it: its own lineage, and its labels if it is gathered.
+#[derive(Serialize)]
+struct Ancestor<'a>(Hash, Option<BTreeMap<&'a String, &'a String>>);
+
+/// Which part of a [`Cost`] a job counts towards.
+#[derive(Clone, Copy, PartialEq)]
+enum Account {
+    Sampling,
+    Training,
 }
 
 /// Derives keys as the results of earlier jobs become known.
 pub struct Resolver<'a> {
     experiment: &'a Experiment,
     store: &'a Store,
-    /// Each known result, with the hash of its content.
-    results: Vec<Option<(Arc<Record>, Hash)>>,
+    results: ById<JobId, Option<KnownResult>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(experiment: &'a Experiment, store: &'a Store) -> Self {
-        Self { experiment, store, results: vec![None; experiment.jobs.len()] }
+        Self { experiment, store, results: experiment.jobs.map(|_| None) }
     }
 
-    pub fn settle(&mut self, job: usize, record: Arc<Record>) {
-        let content = record.content();
-        self.results[job] = Some((record, content));
+    pub fn settle(&mut self, job: JobId, record: Arc<Record>) {
+        self.results[job] = Some(KnownResult { content: record.content(), record });
     }
 
     /// The names of the stages whose results `job` still lacks.
-    pub fn missing(&self, job: usize) -> String {
+    pub fn missing(&self, job: JobId) -> String {
         let lacking = self.experiment.jobs[job].parents().filter(|&parent| self.results[parent].is_none());
         lacking.map(|parent| &self.experiment.stage_of(parent).name).unique().join(", ")
     }
 
     /// `None` while an input is still to come.
-    pub fn resolve(&self, index: usize) -> Result<Option<Resolved>> {
-        let job = &self.experiment.jobs[index];
-        let mut recipe = self.own_recipe(index)?;
+    pub fn resolve(&self, job: JobId) -> Result<Option<Resolved>> {
+        let mut recipe = self.own_recipe(job)?;
         let mut inputs = BTreeMap::new();
-        for (name, feed) in &job.inputs {
-            let Some(results) = self.handed(index, feed) else { return Ok(None) };
-            let keyed = |Handed { content, told, .. }: &Handed| match &*told.stage {
-                "" => json!({"content": content, "axes": told.axes}),
-                stage => {
-                    json!({"content": content, "axes": told.axes, "stage": stage, "took": [told.seconds, told.core_seconds, told.device, told.cost]})
-                }
-            };
-            recipe["inputs"][name] =
-                if feed.gathered { results.iter().map(keyed).collect() } else { json!(results[0].content) };
-            inputs.insert(name.clone(), (feed.gathered, results));
+        for (name, feed) in &self.experiment.jobs[job].inputs {
+            let Some(input) = self.input(job, feed) else { return Ok(None) };
+            recipe.inputs.insert(name.clone(), input.content());
+            inputs.insert(name.clone(), input);
         }
-        recipe.sort_all_objects();
-        Ok(Some(Resolved { job: index, key: Hash::of(&recipe), recipe, inputs }))
+        Ok(Some(Resolved { job, key: recipe.hash(), recipe, inputs }))
     }
 
     /// For each of `jobs`, a hash of its own recipe and those of all before it: an identity that needs no result.
-    pub fn lineages(&self, jobs: &[usize]) -> Result<HashMap<usize, Hash>> {
+    pub fn lineages(&self, jobs: &[JobId]) -> Result<HashMap<JobId, Hash>> {
         let mut lineages = HashMap::new();
         for &job in jobs {
-            let mut recipe = self.own_recipe(job)?;
+            let mut recipe: Recipe<Vec<Ancestor>> = self.own_recipe(job)?;
             for (name, feed) in &self.experiment.jobs[job].inputs {
-                let labels = |parent: usize| feed.gathered.then_some(&self.experiment.jobs[parent].axes);
-                recipe["inputs"][name] =
-                    feed.jobs.iter().map(|&parent| json!([lineages[&parent], labels(parent)])).collect();
+                let ancestors = feed.jobs.iter().map(|&parent| {
+                    let labels = feed.gathered.then(|| self.experiment.jobs[parent].axes.iter().collect());
+                    Ancestor(lineages[&parent], labels)
+                });
+                recipe.inputs.insert(name.clone(), ancestors.collect());
             }
-            recipe.sort_all_objects();
-            lineages.insert(job, Hash::of(&recipe));
+            lineages.insert(job, recipe.hash());
         }
         Ok(lineages)
     }
 
-    /// The part of a job's recipe that does not wait for its inputs.
-    pub fn own_recipe(&self, index: usize) -> Result<Value> {
-        let job = &self.experiment.jobs[index];
-        let about = self.experiment.stage_of(index).kind.about();
+    /// A job's recipe, still without its inputs.
+    pub fn own_recipe<Input>(&self, id: JobId) -> Result<Recipe<Input>> {
+        let job = &self.experiment.jobs[id];
+        let about = self.experiment.stage_of(id).kind.about();
         let mut params = job.params.clone();
         if let Some(params) = params.as_object_mut() {
             params.retain(|name, _| !job.outlook.unused.contains(name) && !job.outlook.outside.contains_key(name));
         }
-        let mut recipe = json!({"kind": about.name, "version": about.version});
-        recipe["params"] = params;
-        for (name, outside) in &job.outlook.outside {
-            recipe["outside"][name] = json!(outside.seen(self.store.outside_as_first_seen(&outside.path)?));
+        let mut outside = BTreeMap::new();
+        for (name, read) in &job.outlook.outside {
+            outside.insert(name.clone(), read.seen(self.store.outside_as_first_seen(&read.path)?));
         }
-        if let Some(fingerprint) = &job.outlook.fingerprint {
-            recipe["fingerprint"] = json!(Hash::of(fingerprint));
-        }
-        if about.capabilities.surveys_experiment {
-            recipe["experiment"] = describe(self.experiment, job.stage);
-        }
-        Ok(recipe)
+        Ok(Recipe {
+            experiment: about.capabilities.surveys_experiment.then(|| describe(self.experiment, job.stage)),
+            fingerprint: job.outlook.fingerprint.as_ref().map(Hash::of),
+            inputs: BTreeMap::new(),
+            kind: about.name.clone(),
+            outside,
+            params,
+            version: about.version,
+        })
     }
 
-    fn handed(&self, job: usize, feed: &Feed) -> Option<Vec<Handed>> {
-        let is_report = self.experiment.capabilities(job).surveys_experiment;
-        let own = &self.experiment.jobs[job].axes;
-        let mut results = Vec::new();
-        for &parent in &feed.jobs {
-            let (record, content) = self.results[parent].clone()?;
-            let labels =
-                self.experiment.jobs[parent].axes.iter().filter(|(axis, _)| is_report || !own.contains_key(*axis));
-            let axes: Axes = labels.map(|(axis, label)| (axis.clone(), label.clone())).sorted().collect();
-            let mut told = Artifact { axes, ..Artifact::default() };
-            if is_report {
-                let took = &record.provenance;
-                let stage = self.experiment.stage_of(parent).name.clone();
-                let (device, cost) = (took.device.clone(), self.cost(parent));
-                told =
-                    Artifact { stage, seconds: took.seconds, core_seconds: took.core_seconds(), device, cost, ..told };
-            }
-            results.push(Handed { record, content, told });
+    fn input(&self, job: JobId, feed: &Feed) -> Option<ResolvedInput> {
+        let surveys = self.experiment.capabilities(job).surveys_experiment;
+        let own_axes = &self.experiment.jobs[job].axes;
+        let mut parents = feed.jobs.clone();
+        if surveys {
+            // It is told the names of the stages, so their order in the file must not reach its key.
+            parents.sort_by_key(|&parent| &self.experiment.stage_of(parent).name);
         }
-        results.sort_by(|a, b| a.told.stage.cmp(&b.told.stage));
-        Some(results)
+        let mut results = Vec::new();
+        for parent in parents {
+            let result = self.results[parent].clone()?;
+            let told =
+                self.experiment.jobs[parent].axes.iter().filter(|(axis, _)| surveys || !own_axes.contains_key(*axis));
+            let axes = told.map(|(axis, label)| (axis.clone(), label.clone())).collect();
+            let background = surveys
+                .then(|| Background { stage: self.experiment.stage_of(parent).name.clone(), cost: self.cost(parent) });
+            results.push(Handed { result, axes, background });
+        }
+        Some(ResolvedInput { gathered: feed.gathered, results })
     }
 
     /// The core-seconds of a finished job and of all that it came from, each counted once.
     ///
     /// Configurations lead back through their sampling. Any other input is taken for a model, and leads back through
     /// its training, but not into the configurations that it was trained on.
-    fn cost(&self, job: usize) -> Cost {
-        let (mut cost, mut counted, mut pending) = (Cost::default(), HashSet::new(), vec![(job, false)]);
-        while let Some((job, is_training)) = pending.pop() {
-            let Some((record, _)) = self.results[job].as_ref().filter(|_| counted.insert(job)) else { continue };
-            *(if is_training { &mut cost.training } else { &mut cost.sampling }) += record.provenance.core_seconds();
+    fn cost(&self, job: JobId) -> Cost {
+        let (mut cost, mut counted) = (Cost::default(), HashSet::new());
+        let mut pending = vec![(job, Account::Sampling)];
+        while let Some((job, account)) = pending.pop() {
+            let Some(result) = self.results[job].as_ref().filter(|_| counted.insert(job)) else { continue };
+            match account {
+                Account::Sampling => cost.sampling += result.record.provenance.core_seconds(),
+                Account::Training => cost.training += result.record.provenance.core_seconds(),
+            }
             for port in &self.experiment.stage_of(job).kind.about().inputs {
-                let is_configurations = port.sort == Sort::Configurations;
-                if let Some(feed) = self.experiment.jobs[job].inputs.get(&port.name)
-                    && !(is_training && is_configurations)
-                {
-                    pending.extend(feed.jobs.iter().map(|&parent| (parent, !is_configurations)));
-                }
+                let Some(feed) = self.experiment.jobs[job].inputs.get(&port.name) else { continue };
+                let of_parents = match (port.sort, account) {
+                    (Sort::Configurations, Account::Training) => continue,
+                    (Sort::Configurations, Account::Sampling) => Account::Sampling,
+                    _ => Account::Training,
+                };
+                pending.extend(feed.jobs.iter().map(|&parent| (parent, of_parents)));
             }
         }
         cost
     }
-}
-
-/// The experiment as a report shows it: all that leads to `stage`, free of order and spelling.
-fn describe(experiment: &Experiment, stage: usize) -> Value {
-    let distinct = |values: &mut dyn Iterator<Item = String>| {
-        values.unique().sorted_by(|a, b| text::compare_labels(a, b)).collect_vec()
-    };
-    let describe_stage = |place: usize| {
-        let Stage { name, kind, axes, jobs, .. } = &experiment.stages[place];
-        let jobs = &experiment.jobs[jobs.clone()];
-        let mut described = json!({"kind": kind.about().name, "jobs": jobs.len(), "axes": {}, "params": {}});
-        for axis in axes {
-            described["axes"][axis] = json!(distinct(&mut jobs.iter().map(|job| job.axes[axis].clone())));
-        }
-        for name in jobs.first().and_then(|job| job.params.as_object()).into_iter().flat_map(|params| params.keys()) {
-            let using = jobs.iter().filter(|job| !job.outlook.unused.contains(name));
-            described["params"][name] = json!(distinct(&mut using.map(|job| text::brief(&job.params[name]))));
-        }
-        let sources = experiment.graph.neighbors_directed(petgraph::graph::node_index(place), petgraph::Incoming);
-        described["inputs"] = json!(distinct(&mut sources.map(|node| experiment.stages[node.index()].name.clone())));
-        (name.clone(), described)
-    };
-    let earlier = experiment.ancestry(stage).filter(|&place| place != stage).collect_vec();
-    let kinds = earlier.iter().map(|&place| experiment.stages[place].kind.about()).unique_by(|about| &about.name);
-    json!({
-        "kinds": kinds.map(|about| (about.name.clone(), json!(about.results))).collect::<Value>(),
-        "name": experiment.name,
-        "description": experiment.description,
-        "overrides": experiment.overrides,
-        "version": env!("CARGO_PKG_VERSION"),
-        "stages": earlier.iter().copied().map(describe_stage).collect::<Value>(),
-    })
 }

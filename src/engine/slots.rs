@@ -1,7 +1,16 @@
 //! The cores, memory and GPUs that running jobs hold.
 
-use crate::experiment::Resources;
+use crate::experiment::{Experiment, JobId, Resources};
 use crate::stage::Device;
+
+/// What the engine needs to know of this machine's GPUs.
+pub trait Gpus {
+    /// The GPUs of which a job may take any one; none means the CPU.
+    fn for_job(&self, experiment: &Experiment, job: JobId) -> Vec<Device>;
+
+    /// Advice for a built-in job that has failed on `device`, if that was the device's doing.
+    fn advice(&self, device: Device, cause: &str) -> Option<String>;
+}
 
 /// What one running job holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +65,17 @@ impl Slots {
             self.held.swap_remove(place);
         }
     }
+}
+
+#[cfg(target_os = "linux")]
+pub fn physical_memory() -> u64 {
+    let system = rustix::system::sysinfo();
+    system.totalram * u64::from(system.mem_unit)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn physical_memory() -> u64 {
+    u64::MAX
 }
 
 #[cfg(test)]

@@ -17,8 +17,9 @@ use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, kill_current_process_group, kill_process_group};
 use serde::{Deserialize, Serialize};
 
-use super::execute::{OnProgress, run_here};
-use crate::stage::{Device, Interrupted, Kind, Order, Progress};
+use super::failure::WorkerFailure;
+use super::in_process::{OnProgress, run_here};
+use crate::stage::{Interrupted, Kind, Order, Progress};
 
 /// The hidden command that a worker is started with.
 pub const COMMAND: &str = "worker";
@@ -56,7 +57,7 @@ enum Message {
     Progress(Progress),
     Done,
     Interrupted,
-    Failed(String),
+    Failed(WorkerFailure),
 }
 
 impl Message {
@@ -113,21 +114,10 @@ pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -
         Some(Message::Done) if asked_to_stop.is_none() => Ok(()),
         // A plugin may exit 0 on SIGTERM with half its output.
         _ if asked_to_stop.is_some() => Err(Interrupted.into()),
-        Some(Message::Failed(cause)) => Err(anyhow!(with_advice(cause, order.device))),
+        Some(Message::Failed(failure)) => Err(failure.into()),
         Some(Message::Interrupted) => Err(anyhow!("its worker was told to stop; run again to resume it")),
         _ => Err(anyhow!("its worker died ({status}); if it was killed, the machine may have run out of memory")),
     }
-}
-
-fn with_advice(cause: String, device: Device) -> String {
-    let words = cause.to_lowercase().replace([' ', '_'], "");
-    let exhausted = ["outofmemory", "buffertoobig", "can'tallocate"].iter().any(|sign| words.contains(sign));
-    if device == Device::Cpu || !exhausted {
-        return cause;
-    }
-    format!(
-        "{device} ran out of memory: lower `batch`, the widths or the size of the data set, or use --device cpu ({cause})"
-    )
 }
 
 /// The order that a worker was started with.
@@ -143,7 +133,9 @@ pub fn serve(order: &Order, kind: Result<&dyn Kind>, stop: &AtomicBool) {
         let _ = kill_current_process_group(Signal::KILL);
     });
     // A GPU runtime panics on a thread of its own, and would leave the job waiting for it.
-    std::panic::set_hook(Box::new(|panic| Message::Failed(format!("the job crashed: {panic}")).send()));
+    std::panic::set_hook(Box::new(|panic| {
+        Message::Failed(WorkerFailure::of(&anyhow!("the job crashed: {panic}"))).send()
+    }));
     let last_sent = Mutex::new(Instant::now());
     let progress = |reached: &Progress| {
         if let Ok(mut last) = last_sent.try_lock()
@@ -155,26 +147,7 @@ pub fn serve(order: &Order, kind: Result<&dyn Kind>, stop: &AtomicBool) {
     };
     match kind.and_then(|kind| run_here(kind, order, stop, &progress)) {
         Ok(()) if !stop.load(Ordering::Relaxed) => Message::Done.send(),
-        Err(error) if !error.is::<Interrupted>() => Message::Failed(format!("{error:#}")).send(),
+        Err(error) if !error.is::<Interrupted>() => Message::Failed(WorkerFailure::of(&error)).send(),
         _ => Message::Interrupted.send(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_gpu_that_runs_out_of_memory_gets_advice() {
-        for cause in [
-            "DriverError(CUDA_ERROR_OUT_OF_MEMORY)",
-            "can't allocate buffer of size: 8589934592",
-            "wgpu error: Out of Memory",
-        ] {
-            assert!(
-                with_advice(cause.to_owned(), Device::Cuda(1)).starts_with("cuda:1 ran out of memory: lower `batch`")
-            );
-        }
-        assert_eq!(with_advice("the loss is NaN".to_owned(), Device::Cuda(0)), "the loss is NaN");
     }
 }

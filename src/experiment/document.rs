@@ -6,14 +6,12 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::references::{self, Scope};
+use super::sweep::{Axis, Sweep};
 use crate::source::Fault;
 use crate::stage::Params;
 use crate::text;
 
 const SECTIONS: [&str; 5] = ["name", "description", "params", "sweep", "stages"];
-
-/// Values by their labels.
-pub type Axis = IndexMap<String, Value>;
 
 pub struct Document {
     pub name: Option<String>,
@@ -63,11 +61,17 @@ impl Document {
         Ok(Self { name, description, params, sweep, stages, overridden: BTreeMap::new(), replaced: Vec::new() })
     }
 
+    /// All its axes.
+    pub fn axes(&self) -> Result<Sweep, Fault> {
+        let axes = self.sweep.keys().map(|name| Ok((name.clone(), self.axis(name)?)));
+        axes.collect::<Result<_, _>>().map(Sweep::new)
+    }
+
     /// The labelled values of the axis `name`.
     pub fn axis(&self, name: &str) -> Result<Axis, Fault> {
         let fault =
             |cause: String, advice: String| Fault::at(&["sweep", name], format!("axis `{name}`: {cause}"), advice);
-        let no_axes = IndexMap::new();
+        let no_axes = Sweep::default();
         let from_params = |value: &Value| {
             Scope::new(&self.params, &no_axes)
                 .resolve(value, &[])

@@ -1,21 +1,24 @@
 //! Spreads each stage over its axes, and has its kind check every job.
 
+use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use indexmap::IndexMap;
 use itertools::Itertools;
 use petgraph::graph::{DiGraph, node_index};
 use serde_json::Value;
 
-use super::combinations::{self, Combination, Labels, Relation};
-use super::document::{Axis, Document};
+use super::combinations::{self, Combination, Relation, project};
+use super::document::Document;
+use super::ids::{AxisId, ById, Id, JobId, StageId};
 use super::references::Scope;
+use super::resources::Resources;
+use super::spec::{Feed, JobSpec, StageSpec};
 use super::stages::{self, Connection, Declaration, Gather};
-use super::{Feed, Job, Resources, Stage};
+use super::sweep::{Point, Sweep};
 use crate::source::Fault;
-use crate::stage::{Axes, Params, Problem, Registry, Sort, Surroundings, job_name, parameters};
+use crate::stage::{Params, Problem, Registry, Sort, Surroundings, job_name, parameters};
 use crate::text;
 
 const MOST_JOBS: usize = 100_000;
@@ -25,54 +28,58 @@ const MOST_VALUES: usize = 10_000_000;
 /// The parts of an [`super::Experiment`] that come from its stages.
 #[derive(Default)]
 pub struct Expanded {
-    pub stages: Vec<Stage>,
-    pub graph: DiGraph<(), String>,
-    pub jobs: Vec<Job>,
+    pub stages: ById<StageId, StageSpec>,
+    pub graph: DiGraph<StageId, String>,
+    pub jobs: ById<JobId, JobSpec>,
 }
 
 pub fn expand(document: &Document, project: &Path, kinds: &Registry) -> Result<Expanded, Fault> {
-    let axes: IndexMap<String, Axis> =
-        document.sweep.keys().map(|name| Ok((name.clone(), document.axis(name)?))).try_collect()?;
-    let declarations = stages::declare(document, &axes, kinds)?;
-    let scope = Scope::new(&document.params, &axes);
+    let sweep = document.axes()?;
+    let declarations = stages::declare(document, &sweep, kinds)?;
     let mut expansion = Expansion {
         project,
-        axes: &axes,
-        scope,
-        built: Default::default(),
-        places: HashMap::new(),
-        stage_axes: Vec::new(),
-        labels: Vec::new(),
+        sweep: &sweep,
+        scope: Scope::new(&document.params, &sweep),
+        built: Expanded::default(),
+        stage_ids: HashMap::new(),
+        stage_axes: ById::default(),
+        points: ById::default(),
         values: 0,
     };
-    let mut used = expansion.scope.axes_in(&document.replaced);
     for declaration in &declarations {
-        expansion.add(declaration).map_err(|problem| Fault::in_stage(declaration.name, problem))?;
-        used.extend(expansion.stage_axes.last().into_iter().flatten());
+        expansion.add_stage(declaration).map_err(|problem| Fault::in_stage(declaration.name, problem))?;
     }
-    match axes.keys().enumerate().find(|(place, _)| !used.contains(place)) {
-        Some((_, name)) => Err(Fault::at(
-            &["sweep", name],
-            format!("no stage uses the axis `{name}`"),
-            format!("write `${name}` in a stage, or remove the axis"),
-        )),
-        None => Ok(expansion.built),
+    let mut used = expansion.scope.axes_in(&document.replaced);
+    used.extend(expansion.stage_axes.iter().flatten());
+    if let Some(idle) = sweep.axes().find(|axis| !used.contains(axis)) {
+        let name = sweep.name(idle);
+        let advice = format!("write `${name}` in a stage, or remove the axis");
+        return Err(Fault::at(&["sweep", name], format!("no stage uses the axis `{name}`"), advice));
     }
+    Ok(expansion.built)
 }
 
 struct Expansion<'a> {
     project: &'a Path,
-    axes: &'a IndexMap<String, Axis>,
+    sweep: &'a Sweep,
     scope: Scope<'a>,
     built: Expanded,
-    places: HashMap<&'a str, usize>,
-    stage_axes: Vec<BTreeSet<usize>>,
-    /// The labels of each job.
-    labels: Vec<Labels>,
+    stage_ids: HashMap<&'a str, StageId>,
+    /// The axes that each stage runs over.
+    stage_axes: ById<StageId, BTreeSet<AxisId>>,
+    points: ById<JobId, Point>,
+    /// Counts towards [`MOST_VALUES`].
     values: usize,
 }
 
-/// The jobs of one stage that an input names, grouped by the axes that are not gathered.
+/// One stage that an input names.
+#[derive(Clone, Copy)]
+struct Link<'a> {
+    connection: &'a Connection,
+    stage: StageId,
+}
+
+/// The jobs of one link, grouped by the axes that are not gathered.
 struct Supply<'a> {
     connection: &'a Connection,
     relation: Relation,
@@ -80,96 +87,109 @@ struct Supply<'a> {
 }
 
 impl<'a> Expansion<'a> {
-    fn add(&mut self, declaration: &'a Declaration) -> Result<(), Problem> {
+    /// Adds a stage, after all that it reads. It runs over the axes that it inherits and does not gather, and over its own.
+    fn add_stage(&mut self, declaration: &'a Declaration) -> Result<(), Problem> {
+        let links = self.links(declaration);
+        let inherited: BTreeSet<AxisId> = links.iter().flat_map(|link| &self.stage_axes[link.stage]).copied().collect();
         let mentioned =
             self.scope.axes_in(declaration.params.iter().map(|(_, value)| *value).chain([declaration.resources]));
-        let sources = declaration.inputs.iter().flat_map(|input| input.stages.iter().map(move |stage| (input, stage)));
-        let sources = sources.map(|(input, stage)| (input, self.places[stage.as_str()])).collect_vec();
-        let inherited: BTreeSet<usize> =
-            sources.iter().flat_map(|&(_, stage)| &self.stage_axes[stage]).copied().collect();
         let gathered = self.gathered(declaration, &inherited, &mentioned)?;
-        let filtered: BTreeSet<usize> = declaration.only.iter().map(|(axis, _)| *axis).collect();
-        let own = &(&mentioned | &filtered) - &inherited;
+        let own: BTreeSet<AxisId> =
+            mentioned.iter().chain(declaration.only.keys()).copied().filter(|axis| !inherited.contains(axis)).collect();
 
-        let keeps = |&(axis, label): &(usize, usize)| {
-            declaration.only.iter().all(|(only, kept)| *only != axis || kept.contains(&label))
-        };
         let mut supplies = Vec::new();
-        for &(connection, stage) in &sources {
-            let supply = self.supply(connection, stage, &gathered, keeps)?;
+        for &link in &links {
+            let supply = self.supply(declaration, link, &gathered)?;
             // A list of stages carries on without one that `only` has emptied.
-            if !supply.relation.is_empty() || !connection.is_list {
+            if !supply.relation.is_empty() || !link.connection.is_list {
                 supplies.push(supply);
             }
         }
-        let spread = |&axis: &usize| {
-            (0..self.axes[axis].len())
-                .map(|label| (axis, label))
-                .filter(keeps)
-                .map(|pair| (vec![pair], Vec::new()))
-                .collect()
-        };
-        let own_relations: Vec<Relation> = own.iter().map(spread).collect();
-        let first = self.labels.len();
-        let combinations =
-            combinations::join(supplies.iter().map(|supply| &supply.relation).chain(&own_relations), MOST_JOBS - first)
-                .ok_or_else(|| {
-                    Problem::new(
-                        "",
-                        format!("the sweep passes the limit of {MOST_JOBS} jobs"),
-                        "shorten its axes, or split the experiment",
-                    )
-                })?;
-        if combinations.is_empty() && supplies.len() > 1 && supplies.iter().all(|supply| !supply.relation.is_empty()) {
-            return Err(Problem::new(
-                "inputs",
-                "its inputs have no labels in common",
-                "check their `only`, or `gather` the axis",
-            ));
-        }
+        let combinations = self.combinations(declaration, &supplies, &own)?;
+        let jobs = self.add_jobs(declaration, &combinations, &supplies)?;
 
-        let mut unused = BTreeSet::<String>::new();
+        let axes: BTreeSet<AxisId> = inherited.difference(&gathered).chain(&own).copied().collect();
+        let stage = self.built.stages.push(StageSpec {
+            name: declaration.name.to_owned(),
+            kind: declaration.kind.clone(),
+            axes: axes.iter().map(|&axis| self.sweep.name(axis).clone()).collect(),
+            unused: self.unused(declaration, &jobs),
+            jobs,
+        });
+        let node = self.built.graph.add_node(stage);
+        for link in links {
+            self.built.graph.add_edge(node_index(link.stage.place()), node, link.connection.port.name.clone());
+        }
+        self.stage_ids.insert(declaration.name, stage);
+        self.stage_axes.push(axes);
+        Ok(())
+    }
+
+    fn links(&self, declaration: &'a Declaration) -> Vec<Link<'a>> {
+        let mut links = Vec::new();
+        for connection in &declaration.inputs {
+            links
+                .extend(connection.stages.iter().map(|name| Link { connection, stage: self.stage_ids[name.as_str()] }));
+        }
+        links
+    }
+
+    /// The points on which the inputs agree, spread over the stage's `own` axes.
+    fn combinations(
+        &self,
+        declaration: &Declaration,
+        supplies: &[Supply],
+        own: &BTreeSet<AxisId>,
+    ) -> Result<Vec<Combination>, Problem> {
+        let mut own_relations = Vec::<Relation>::new();
+        for &axis in own {
+            let kept = self.sweep.coordinates(axis).filter(|&at| declaration.keeps(at));
+            own_relations.push(kept.map(|at| (vec![at], Vec::new())).collect());
+        }
+        let relations = supplies.iter().map(|supply| &supply.relation).chain(&own_relations);
+        let Some(combinations) = combinations::join(relations, MOST_JOBS - self.built.jobs.len()) else {
+            let cause = format!("the sweep passes the limit of {MOST_JOBS} jobs");
+            return Err(Problem::new("", cause, "shorten its axes, or split the experiment"));
+        };
+        if combinations.is_empty() && supplies.len() > 1 && supplies.iter().all(|supply| !supply.relation.is_empty()) {
+            let advice = "check their `only`, or `gather` the axis";
+            return Err(Problem::new("inputs", "its inputs have no labels in common", advice));
+        }
+        Ok(combinations)
+    }
+
+    fn add_jobs(
+        &mut self,
+        declaration: &'a Declaration,
+        combinations: &[Combination],
+        supplies: &[Supply],
+    ) -> Result<Vec<JobId>, Problem> {
+        let mut jobs = Vec::new();
         let mut looked_ahead = false;
         for (place, combination) in combinations.iter().enumerate() {
-            let job = self.job(declaration, &combination.labels, feeds(&supplies, combination))?;
-            unused.extend(
-                job.outlook
-                    .unused
-                    .iter()
-                    .filter(|name| declaration.params.iter().any(|(given, _)| given == name))
-                    .cloned(),
-            );
-            self.values += size(&job.params) + job.parents().count();
-            let rest = &combinations[place + 1..];
+            let job = self.job(declaration, combination, supplies)?;
+            let (own_size, rest) = (size(&job.params), &combinations[place + 1..]);
+            self.values += own_size + job.parents().count();
             let mut is_too_large = self.values > MOST_VALUES;
-            if !is_too_large && !looked_ahead && self.values + size(&job.params) * rest.len() > MOST_VALUES {
+            if !is_too_large && !looked_ahead && self.values + own_size * rest.len() > MOST_VALUES {
                 looked_ahead = true;
-                is_too_large = self.will_pass_limit(declaration, &job, rest, &supplies)?;
+                is_too_large = self.will_pass_limit(declaration, &job, rest, supplies)?;
             }
             if is_too_large {
                 let cause = format!("the jobs' parameters and inputs pass the limit of {MOST_VALUES} values");
                 return Err(Problem::new("", cause, "shorten the axes, or split the experiment"));
             }
-            self.built.jobs.push(job);
-            self.labels.push(combination.labels.clone());
+            jobs.push(self.built.jobs.push(job));
+            self.points.push(combination.point.clone());
         }
+        Ok(jobs)
+    }
 
-        let Expanded { stages, graph, .. } = &mut self.built;
-        let node = graph.add_node(());
-        graph.extend_with_edges(
-            sources.iter().map(|&(input, stage)| (node_index(stage), node, input.port.name.clone())),
-        );
-        let axes = &(&inherited - &gathered) | &own;
-        self.places.insert(declaration.name, stages.len());
-        stages.push(Stage {
-            name: declaration.name.to_owned(),
-            kind: declaration.kind.clone(),
-            axes: axes.iter().map(|&axis| axis_name(self.axes, axis).clone()).collect(),
-            jobs: first..self.labels.len(),
-            unused: unused.into_iter().collect(),
-        });
-        self.stage_axes.push(axes);
-        Ok(())
+    /// The parameters that the file gives, but that one of `jobs` has no use for.
+    fn unused(&self, declaration: &Declaration, jobs: &[JobId]) -> Vec<String> {
+        let given = declaration.params.iter().map(|&(name, _)| name);
+        let unused = given.filter(|name| jobs.iter().any(|&job| self.built.jobs[job].outlook.unused.contains(name)));
+        unused.cloned().sorted().collect()
     }
 
     /// Whether the largest parameter of `job` alone takes the jobs of `rest` past the limit. This keeps no job, and
@@ -177,20 +197,19 @@ impl<'a> Expansion<'a> {
     fn will_pass_limit(
         &self,
         declaration: &'a Declaration,
-        job: &Job,
+        job: &JobSpec,
         rest: &[Combination],
         supplies: &[Supply],
     ) -> Result<bool, Problem> {
         let largest = declaration.params.iter().max_by_key(|(name, _)| size(&job.params[name]));
         let Some(&(name, written)) = largest else { return Ok(false) };
         let its_axes = self.scope.axes_in([written]);
-        let (mut sizes, mut values) = (HashMap::<Labels, usize>::new(), self.values);
+        let (mut sizes, mut values) = (HashMap::<Point, usize>::new(), self.values);
         for combination in rest {
-            let its_labels = combination.labels.iter().copied().filter(|(axis, _)| its_axes.contains(axis)).collect();
-            values += match sizes.entry(its_labels) {
+            values += match sizes.entry(project(&combination.point, |axis| its_axes.contains(&axis))) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(unknown) => {
-                    let job = self.job(declaration, &combination.labels, feeds(supplies, combination))?;
+                    let job = self.job(declaration, combination, supplies)?;
                     *unknown.insert(size(&job.params[name]))
                 }
             };
@@ -204,29 +223,29 @@ impl<'a> Expansion<'a> {
     fn gathered(
         &self,
         declaration: &Declaration,
-        inherited: &BTreeSet<usize>,
-        mentioned: &BTreeSet<usize>,
-    ) -> Result<BTreeSet<usize>, Problem> {
+        inherited: &BTreeSet<AxisId>,
+        mentioned: &BTreeSet<AxisId>,
+    ) -> Result<BTreeSet<AxisId>, Problem> {
         let Gather::Axes(named) = &declaration.gather else { return Ok(inherited - mentioned) };
         if let Some(&axis) = named.intersection(mentioned).next() {
-            let cause = format!("it both gathers and uses the axis `{}`", axis_name(self.axes, axis));
+            let cause = format!("it both gathers and uses the axis `{}`", self.sweep.name(axis));
             return Err(Problem::new("gather", cause, "remove the reference, or do not gather the axis"));
         }
         if let Some(&axis) = named.difference(inherited).next() {
-            let name = axis_name(self.axes, axis);
-            let advice = text::suggest(name, inherited.iter().map(|&axis| axis_name(self.axes, axis)));
+            let name = self.sweep.name(axis);
+            let advice = text::suggest(name, inherited.iter().map(|&axis| self.sweep.name(axis)));
             return Err(Problem::new("gather", format!("no input has the axis `{name}`"), advice));
         }
         Ok(named.clone())
     }
 
-    fn supply<'c>(
+    fn supply(
         &self,
-        connection: &'c Connection,
-        stage: usize,
-        gathered: &BTreeSet<usize>,
-        keeps: impl Fn(&(usize, usize)) -> bool,
-    ) -> Result<Supply<'c>, Problem> {
+        declaration: &Declaration,
+        link: Link<'a>,
+        gathered: &BTreeSet<AxisId>,
+    ) -> Result<Supply<'a>, Problem> {
+        let Link { connection, stage } = link;
         let (source, port) = (&self.built.stages[stage], &connection.port);
         let gathers = !self.stage_axes[stage].is_disjoint(gathered);
         if gathers && !port.many {
@@ -234,76 +253,82 @@ impl<'a> Expansion<'a> {
             return Err(Problem::new("gather", cause, "remove `gather`: the stage then runs once for each label"));
         }
         let mut relation = Relation::new();
-        for job in source.jobs.clone().filter(|&job| self.labels[job].iter().all(&keeps)) {
-            if port.sort != Sort::Any && !self.built.jobs[job].outlook.provides.contains(&port.sort) {
-                return Err(self.wrong_sort(connection, source, job));
+        for &job in &source.jobs {
+            if !self.points[job].iter().all(|&at| declaration.keeps(at)) {
+                continue;
             }
-            let rest = self.labels[job].iter().copied().filter(|pair| !gathered.contains(&pair.0)).collect();
-            relation.entry(rest).or_default().push(job);
+            if port.sort != Sort::Any && !self.built.jobs[job].outlook.provides.contains(&port.sort) {
+                return Err(self.wrong_sort(connection, job));
+            }
+            relation.entry(project(&self.points[job], |axis| !gathered.contains(&axis))).or_default().push(job);
         }
-        // The order of labels in the file must not reach a key.
-        let by_name = self.stage_axes[stage].iter().map(|&axis| axis_name(self.axes, axis)).sorted().collect_vec();
-        let label = |job: usize, axis: &String| self.built.jobs[job].axes[axis].as_str();
+        // The order of axes and labels in the file must not reach a key.
+        let axes_by_name = source.axes.iter().sorted().collect_vec();
         for jobs in relation.values_mut() {
-            jobs.sort_by(|&a, &b| {
-                let mut orders = by_name.iter().map(|axis| text::compare_labels(label(a, axis), label(b, axis)));
-                orders.find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
-            });
+            jobs.sort_by(|&a, &b| compare_on(&axes_by_name, &self.built.jobs[a], &self.built.jobs[b]));
         }
         Ok(Supply { connection, relation, gathered: gathers || connection.is_list })
     }
 
-    fn wrong_sort(&self, connection: &Connection, source: &Stage, job: usize) -> Problem {
+    fn wrong_sort(&self, connection: &Connection, job: JobId) -> Problem {
         let Expanded { stages, jobs, .. } = &self.built;
         let (name, sort) = (&connection.port.name, connection.port.sort);
-        let gives = jobs[job].outlook.provides.iter().join(" and ");
-        let fitting = stages
-            .iter()
-            .filter(|stage| jobs[stage.jobs.clone()].iter().any(|job| job.outlook.provides.contains(&sort)));
-        let mut advice = match fitting.map(|stage| format!("`{}`", stage.name)).join(" or ") {
-            names if names.is_empty() => format!("add a stage that gives {sort}"),
-            names => format!("use {names}"),
+        let (source, outlook) = (&stages[jobs[job].stage].name, &jobs[job].outlook);
+        let fitting =
+            stages.iter().filter(|stage| stage.jobs.iter().any(|&job| jobs[job].outlook.provides.contains(&sort)));
+        let fitting = fitting.map(|stage| format!("`{}`", stage.name)).collect_vec();
+        let advice = match outlook.withheld {
+            Some(withheld) if withheld.sort == sort => format!("remove `{}` from `{source}`", withheld.setting),
+            _ if fitting.is_empty() => format!("add a stage that gives {sort}"),
+            _ => format!("use {}", fitting.join(" or ")),
         };
-        if sort == Sort::Configurations && jobs[job].params["keep"] == false {
-            advice = format!("remove `keep: false` from `{}`", source.name);
-        }
-        let cause = format!(
-            "input `{name}` needs {sort}, but `{}` gives {}",
-            source.name,
-            if gives.is_empty() { "none" } else { &gives }
-        );
+        let gives = if outlook.provides.is_empty() { "none".to_owned() } else { outlook.provides.iter().join(" and ") };
+        let cause = format!("input `{name}` needs {sort}, but `{source}` gives {gives}");
         Problem::new(&format!("inputs.{name}"), cause, advice)
     }
 
-    fn job(&self, declaration: &Declaration, labels: &Labels, inputs: BTreeMap<String, Feed>) -> Result<Job, Problem> {
-        let label = |&(axis, label): &(usize, usize)| {
-            Some((axis_name(self.axes, axis).clone(), self.axes[axis].get_index(label)?.0.clone()))
-        };
-        let axes: Axes = labels.iter().filter_map(label).collect();
-        let resolve = |field: &str, value| {
-            self.scope.resolve(value, labels).map_err(|problem| Problem { field: field.to_owned(), ..problem })
-        };
-        let checked = (|| {
-            let resources = Resources::read(&resolve("resources", declaration.resources)?)?;
-            let mut params: Params = declaration
-                .params
-                .iter()
-                .map(|&(name, value)| Ok((name.clone(), resolve(name, value)?)))
-                .try_collect()?;
-            parameters::conform(&mut params, declaration.kind.schema())?;
-            let outlooks = |feed: &Feed| feed.jobs.iter().map(|&job| &self.built.jobs[job].outlook).collect();
-            let inputs = inputs.iter().map(|(name, feed)| (name.as_str(), outlooks(feed))).collect();
-            Ok((resources, declaration.kind.check(params, &Surroundings { project: self.project, inputs })?))
-        })();
-        let (resources, (params, outlook)) = checked.map_err(|mut problem: Problem| {
-            if !axes.is_empty() {
-                problem.cause += &format!(", in {}", job_name(declaration.name, &axes));
+    /// The job at one combination. A problem names it, if the stage has several.
+    fn job(
+        &self,
+        declaration: &Declaration,
+        combination: &Combination,
+        supplies: &[Supply],
+    ) -> Result<JobSpec, Problem> {
+        let point = &combination.point;
+        self.checked_job(declaration, point, feeds(supplies, combination)).map_err(|mut problem| {
+            if !point.is_empty() {
+                problem.cause += &format!(", in {}", job_name(declaration.name, &self.sweep.labels(point)));
             }
             problem
-        })?;
+        })
+    }
+
+    fn checked_job(
+        &self,
+        declaration: &Declaration,
+        point: &Point,
+        inputs: BTreeMap<String, Feed>,
+    ) -> Result<JobSpec, Problem> {
+        let resources = Resources::read(&self.resolve("resources", declaration.resources, point)?)?;
+        let mut params = Params::new();
+        for &(name, written) in &declaration.params {
+            params.insert(name.clone(), self.resolve(name, written, point)?);
+        }
+        parameters::conform(&mut params, declaration.kind.schema())?;
+        let mut surroundings = Surroundings { project: self.project, inputs: BTreeMap::new() };
+        for (name, feed) in &inputs {
+            surroundings.inputs.insert(name, feed.jobs.iter().map(|&job| &self.built.jobs[job].outlook).collect());
+        }
+        let (params, outlook) = declaration.kind.check(params, &surroundings)?;
         let mut params = Value::Object(params);
         params.sort_all_objects();
-        Ok(Job { stage: self.built.stages.len(), axes, params, outlook, inputs, resources })
+        let (stage, axes) = (self.built.stages.next_id(), self.sweep.labels(point));
+        Ok(JobSpec { stage, axes, params, outlook, inputs, resources })
+    }
+
+    /// What is `written` under the key `field`, without references.
+    fn resolve(&self, field: &str, written: &Value, point: &Point) -> Result<Value, Problem> {
+        self.scope.resolve(written, point).map_err(|problem| Problem { field: field.to_owned(), ..problem })
     }
 }
 
@@ -311,16 +336,17 @@ impl<'a> Expansion<'a> {
 fn feeds(supplies: &[Supply], combination: &Combination) -> BTreeMap<String, Feed> {
     let mut inputs = BTreeMap::<String, Feed>::new();
     for (supply, &row) in supplies.iter().zip(&combination.rows) {
-        let feed =
-            inputs.entry(supply.connection.port.name.clone()).or_insert(Feed { jobs: Vec::new(), gathered: false });
+        let feed = inputs.entry(supply.connection.port.name.clone()).or_default();
         feed.jobs.extend(&supply.relation[row]);
         feed.gathered |= supply.gathered;
     }
     inputs
 }
 
-fn axis_name(axes: &IndexMap<String, Axis>, place: usize) -> &String {
-    axes.get_index(place).expect("places come from this map").0
+/// Orders two jobs of one stage by the first of `axes` on which their labels differ.
+fn compare_on(axes: &[&String], a: &JobSpec, b: &JobSpec) -> Ordering {
+    let mut orders = axes.iter().map(|&axis| text::compare_labels(&a.axes[axis], &b.axes[axis]));
+    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
 fn size(value: &Value) -> usize {

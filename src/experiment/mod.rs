@@ -3,62 +3,28 @@
 mod combinations;
 mod document;
 mod expand;
+mod ids;
 mod overrides;
 mod references;
 mod resources;
+mod spec;
 mod stages;
+mod sweep;
 
-use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use petgraph::graph::DiGraph;
+use petgraph::graph::{DiGraph, node_index};
 use petgraph::visit::{Dfs, Reversed, Walker};
-use serde_json::Value;
 
+use ids::Id;
+pub use ids::{ById, JobId, StageId};
 pub use overrides::Overrides;
 pub use resources::Resources;
+pub use spec::{Feed, JobSpec, StageSpec};
 
 use crate::source::{Invalid, Source};
-use crate::stage::{Axes, Capabilities, Kind, Outlook, Registry, job_name};
+use crate::stage::{Capabilities, DeviceChoice, Registry, job_name};
 use crate::text;
-
-/// A stage of an experiment.
-pub struct Stage {
-    pub name: String,
-    pub kind: Arc<dyn Kind>,
-    /// The axes that it runs over.
-    pub axes: Vec<String>,
-    /// Its jobs, as places in [`Experiment::jobs`].
-    pub jobs: Range<usize>,
-    /// Parameters that the file gives but that some job has no use for.
-    pub unused: Vec<String>,
-}
-
-/// The jobs behind one input.
-pub struct Feed {
-    pub jobs: Vec<usize>,
-    pub gathered: bool,
-}
-
-/// A stage at one combination of its axes.
-pub struct Job {
-    pub stage: usize,
-    pub axes: Axes,
-    /// Complete and canonical.
-    pub params: Value,
-    pub outlook: Outlook,
-    pub inputs: BTreeMap<String, Feed>,
-    pub resources: Resources,
-}
-
-impl Job {
-    /// The jobs that it reads.
-    pub fn parents(&self) -> impl Iterator<Item = usize> {
-        self.inputs.values().flat_map(|feed| &feed.jobs).copied()
-    }
-}
 
 /// A checked experiment. Stages and jobs stand after all that they read.
 pub struct Experiment {
@@ -68,10 +34,10 @@ pub struct Experiment {
     pub project: PathBuf,
     /// The overrides that change something, in a canonical form.
     pub overrides: Vec<String>,
-    pub stages: Vec<Stage>,
+    pub stages: ById<StageId, StageSpec>,
     /// A node for each stage, in the same order, and an edge for each input, with its name.
-    pub graph: DiGraph<(), String>,
-    pub jobs: Vec<Job>,
+    pub graph: DiGraph<StageId, String>,
+    pub jobs: ById<JobId, JobSpec>,
 }
 
 impl Experiment {
@@ -94,50 +60,68 @@ impl Experiment {
         })
     }
 
-    pub fn stage_of(&self, job: usize) -> &Stage {
+    pub fn stage_of(&self, job: JobId) -> &StageSpec {
         &self.stages[self.jobs[job].stage]
     }
 
-    pub fn capabilities(&self, job: usize) -> Capabilities {
+    pub fn capabilities(&self, job: JobId) -> Capabilities {
         self.jobs[job].outlook.capabilities.unwrap_or(self.stage_of(job).kind.about().capabilities)
     }
 
-    pub fn job_name(&self, job: usize) -> String {
+    /// The device that a job asks for, given the command line's choice.
+    pub fn device_wanted(&self, job: JobId, chosen: DeviceChoice) -> DeviceChoice {
+        chosen.for_job(self.jobs[job].resources.device, self.capabilities(job))
+    }
+
+    pub fn job_name(&self, job: JobId) -> String {
         job_name(&self.stage_of(job).name, &self.jobs[job].axes)
     }
 
-    /// The place of the stage that the command line names.
-    pub fn stage_named(&self, name: &str) -> Result<usize, Invalid> {
-        self.stages.iter().position(|stage| stage.name == name).ok_or_else(|| {
+    /// The stage that the command line names.
+    pub fn stage_named(&self, name: &str) -> Result<StageId, Invalid> {
+        self.stages.ids().find(|&stage| self.stages[stage].name == name).ok_or_else(|| {
             let advice = text::suggest(name, self.stages.iter().map(|stage| &stage.name));
             Invalid::new(format!("{} has no stage `{name}`", self.file.display()), advice)
         })
     }
 
+    /// The stages that `stage` reads directly, each once for every input that names it.
+    pub fn sources(&self, stage: StageId) -> impl Iterator<Item = StageId> {
+        self.graph.neighbors_directed(node_index(stage.place()), petgraph::Incoming).map(|node| self.graph[node])
+    }
+
     /// This stage and all that it reads, directly or not.
-    pub fn ancestry(&self, stage: usize) -> impl Iterator<Item = usize> {
+    pub fn ancestry(&self, stage: StageId) -> impl Iterator<Item = StageId> {
         let reversed = Reversed(&self.graph);
-        Dfs::new(reversed, petgraph::graph::node_index(stage)).iter(reversed).map(|node| node.index())
+        Dfs::new(reversed, node_index(stage.place())).iter(reversed).map(|node| self.graph[node])
+    }
+
+    /// The jobs of the named stages.
+    pub fn jobs_of_stages(&self, names: &[String]) -> Result<Vec<JobId>, Invalid> {
+        let mut jobs = Vec::new();
+        for name in names {
+            jobs.extend(&self.stages[self.stage_named(name)?].jobs);
+        }
+        Ok(jobs)
     }
 
     /// The jobs of the named stages and all that they need, in order; every job if none is named.
-    pub fn select(&self, names: &[String]) -> Result<Vec<usize>, Invalid> {
+    pub fn select(&self, names: &[String]) -> Result<Vec<JobId>, Invalid> {
         if names.is_empty() {
-            return Ok((0..self.jobs.len()).collect());
+            return Ok(self.jobs.ids().collect());
         }
-        let stages = names.iter().map(|name| self.stage_named(name)).collect::<Result<Vec<_>, _>>()?;
-        Ok(self.with_ancestors(stages.into_iter().flat_map(|stage| self.stages[stage].jobs.clone())))
+        Ok(self.with_ancestors(self.jobs_of_stages(names)?))
     }
 
     /// These jobs and all that they need, in order.
-    pub fn with_ancestors(&self, jobs: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        let mut wanted = vec![false; self.jobs.len()];
+    pub fn with_ancestors(&self, jobs: impl IntoIterator<Item = JobId>) -> Vec<JobId> {
+        let mut wanted = self.jobs.map(|_| false);
         jobs.into_iter().for_each(|job| wanted[job] = true);
-        for job in (0..wanted.len()).rev() {
+        for job in self.jobs.ids().rev() {
             if wanted[job] {
                 self.jobs[job].parents().for_each(|parent| wanted[parent] = true);
             }
         }
-        (0..wanted.len()).filter(|&job| wanted[job]).collect()
+        self.jobs.ids().filter(|&job| wanted[job]).collect()
     }
 }

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashSet};
 
-use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::document::Axis;
+use super::ids::AxisId;
+use super::sweep::{Coordinate, Sweep};
 use crate::source::yaml::{DEEPEST, LARGEST_TREE};
 use crate::stage::{Params, Problem};
 use crate::text;
@@ -25,16 +25,16 @@ pub fn name_in(value: &Value) -> Option<&str> {
 /// The names that references can use.
 pub struct Scope<'a> {
     params: &'a Params,
-    axes: &'a IndexMap<String, Axis>,
+    sweep: &'a Sweep,
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(params: &'a Params, axes: &'a IndexMap<String, Axis>) -> Self {
-        Self { params, axes }
+    pub fn new(params: &'a Params, sweep: &'a Sweep) -> Self {
+        Self { params, sweep }
     }
 
-    /// The places of the axes that `values` mention, directly or through params and other axes.
-    pub fn axes_in(&self, values: impl IntoIterator<Item = &'a Value>) -> BTreeSet<usize> {
+    /// The axes that `values` mention, directly or through params and other axes.
+    pub fn axes_in(&self, values: impl IntoIterator<Item = &'a Value>) -> BTreeSet<AxisId> {
         let (mut found, mut seen) = (BTreeSet::new(), HashSet::new());
         let mut pending: Vec<&Value> = values.into_iter().collect();
         while let Some(value) = pending.pop() {
@@ -42,23 +42,28 @@ impl<'a> Scope<'a> {
             pending.extend(value.as_object().into_iter().flat_map(|map| map.values()));
             let Some(name) = name_in(value).filter(|name| seen.insert(*name)) else { continue };
             pending.extend(self.params.get(name));
-            if let Some((place, _, axis)) = self.axes.get_full(name) {
-                found.insert(place);
-                pending.extend(axis.values());
+            if let Some(axis) = self.sweep.axis_named(name) {
+                found.insert(axis);
+                pending.extend(self.sweep.axis(axis).values());
             }
         }
         found
     }
 
-    /// `value` without references, given pairs of an axis's place and the place of its label.
-    pub fn resolve(&self, value: &Value, labels: &[(usize, usize)]) -> Result<Value, Problem> {
-        self.substitute(value, labels, 0, &Cell::new(LARGEST_TREE))
+    /// `value` without references, at one point of the sweep.
+    pub fn resolve(&self, value: &Value, point: &[Coordinate]) -> Result<Value, Problem> {
+        self.substitute(value, point, 0, &Cell::new(LARGEST_TREE))
+    }
+
+    fn on_axis(&self, name: &str, point: &[Coordinate]) -> Option<&'a Value> {
+        let axis = self.sweep.axis_named(name)?;
+        point.iter().find(|at| at.axis == axis).map(|&at| self.sweep.value(at))
     }
 
     fn substitute(
         &self,
         value: &Value,
-        labels: &[(usize, usize)],
+        point: &[Coordinate],
         depth: usize,
         budget: &Cell<usize>,
     ) -> Result<Value, Problem> {
@@ -75,7 +80,7 @@ impl<'a> Scope<'a> {
                 fail(format!("references expand past the limit of {LARGEST_TREE} values"), "use ranges")
             })?,
         );
-        let inner = |value: &Value| self.substitute(value, labels, depth + 1, budget);
+        let inner = |value: &Value| self.substitute(value, point, depth + 1, budget);
         let Some(target) = target_of(value) else {
             return match value {
                 Value::Array(items) => items.iter().map(inner).collect(),
@@ -86,15 +91,11 @@ impl<'a> Scope<'a> {
         };
         let mut steps = target.split('.');
         let name = steps.next().unwrap_or_default();
-        let on_axis = || {
-            let (place, _, axis) = self.axes.get_full(name)?;
-            labels.iter().find(|(axis, _)| *axis == place).map(|&(_, label)| &axis[label])
-        };
-        let Some(named) = self.params.get(name).or_else(on_axis) else {
+        let Some(named) = self.params.get(name).or_else(|| self.on_axis(name, point)) else {
             let advice = if name.contains(|letter: char| " */+{}$".contains(letter)) {
                 "a reference is a whole value, with no expression round it; `$$` starts a literal dollar".to_owned()
             } else {
-                text::suggest(name, self.params.keys().chain(self.axes.keys()))
+                text::suggest(name, self.params.keys().chain(self.sweep.names()))
             };
             return Err(fail(format!("unknown reference `${target}`"), &advice));
         };

@@ -1,16 +1,17 @@
 //! The reserved keys of each stage, and the order that their inputs put them in.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use itertools::Itertools;
 use petgraph::algo::tarjan_scc;
 use petgraph::graph::{DiGraph, node_index};
 use serde_json::Value;
 
-use super::document::{Axis, Document};
+use super::document::Document;
+use super::ids::{AxisId, LabelId};
 use super::references::Scope;
+use super::sweep::{Coordinate, Sweep};
 use crate::source::Fault;
 use crate::stage::parameters::RESERVED;
 use crate::stage::{Kind, Params, Port, Problem, Registry};
@@ -27,7 +28,7 @@ pub struct Connection {
 
 pub enum Gather {
     All,
-    Axes(BTreeSet<usize>),
+    Axes(BTreeSet<AxisId>),
 }
 
 /// A stage whose reserved keys are read, and whose parameters still hold references.
@@ -35,21 +36,24 @@ pub struct Declaration<'a> {
     pub name: &'a str,
     pub kind: Arc<dyn Kind>,
     pub inputs: Vec<Connection>,
-    /// The labels that it keeps, by the place of their axis.
-    pub only: Vec<(usize, BTreeSet<usize>)>,
+    /// The labels that it keeps, on the axes that `only` names.
+    pub only: BTreeMap<AxisId, BTreeSet<LabelId>>,
     pub gather: Gather,
     pub resources: &'a Value,
     pub params: Vec<(&'a String, &'a Value)>,
 }
 
+impl Declaration<'_> {
+    /// Whether `only` lets this label through.
+    pub fn keeps(&self, at: Coordinate) -> bool {
+        self.only.get(&at.axis).is_none_or(|kept| kept.contains(&at.label))
+    }
+}
+
 /// Every stage, each after those that it reads.
-pub fn declare<'a>(
-    document: &'a Document,
-    axes: &IndexMap<String, Axis>,
-    kinds: &Registry,
-) -> Result<Vec<Declaration<'a>>, Fault> {
+pub fn declare<'a>(document: &'a Document, sweep: &Sweep, kinds: &Registry) -> Result<Vec<Declaration<'a>>, Fault> {
     let read = |(name, stage): (&'a String, &'a Params)| {
-        Reader { document, axes, stage }.declaration(name, kinds).map_err(|problem| Fault::in_stage(name, problem))
+        Reader { document, sweep, stage }.declaration(name, kinds).map_err(|problem| Fault::in_stage(name, problem))
     };
     if document.stages.len() > MOST_STAGES {
         return Err(Fault::at(
@@ -86,7 +90,7 @@ pub fn declare<'a>(
 
 struct Reader<'a, 'b> {
     document: &'a Document,
-    axes: &'b IndexMap<String, Axis>,
+    sweep: &'b Sweep,
     stage: &'a Params,
 }
 
@@ -120,7 +124,7 @@ impl<'a> Reader<'a, '_> {
         let gather = match self.reserved("gather")? {
             Value::Null if kind.about().capabilities.surveys_experiment => Gather::All,
             Value::Null => Gather::Axes(BTreeSet::new()),
-            all if items(&all) == ["all"] && !self.axes.contains_key("all") => Gather::All,
+            all if items(&all) == ["all"] && self.sweep.axis_named("all").is_none() => Gather::All,
             names => Gather::Axes(
                 items(&names).iter().map(|axis| self.axis("gather", &name_of(axis))).flatten_ok().try_collect()?,
             ),
@@ -132,7 +136,7 @@ impl<'a> Reader<'a, '_> {
     /// A reserved key's value. It may use params, but not axes: the graph is the same for all labels.
     fn reserved(&self, key: &str) -> Result<Value, Problem> {
         let (scope, written) =
-            (Scope::new(&self.document.params, self.axes), self.stage.get(key).unwrap_or(&Value::Null));
+            (Scope::new(&self.document.params, self.sweep), self.stage.get(key).unwrap_or(&Value::Null));
         if !scope.axes_in([written]).is_empty() {
             return Err(Problem::new(key, format!("`{key}` cannot depend on an axis"), "write a stage for each case"));
         }
@@ -147,13 +151,13 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    /// The place of an axis; none for a param, which `--sweep` may make one.
-    fn axis(&self, field: &str, name: &str) -> Result<Option<usize>, Problem> {
-        match self.axes.get_index_of(name) {
+    /// The axis of this name; none for a param, which `--sweep` may make one.
+    fn axis(&self, field: &str, name: &str) -> Result<Option<AxisId>, Problem> {
+        match self.sweep.axis_named(name) {
             None if !self.document.params.contains_key(name) => {
-                Err(Problem::new(field, format!("`{name}` is not an axis"), text::suggest(name, self.axes.keys())))
+                Err(Problem::new(field, format!("`{name}` is not an axis"), text::suggest(name, self.sweep.names())))
             }
-            place => Ok(place),
+            axis => Ok(axis),
         }
     }
 
@@ -194,12 +198,12 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn only(&self) -> Result<Vec<(usize, BTreeSet<usize>)>, Problem> {
-        let mut only = Vec::new();
+    fn only(&self) -> Result<BTreeMap<AxisId, BTreeSet<LabelId>>, Problem> {
+        let mut only = BTreeMap::new();
         for (name, labels) in self.map("only", "{AXIS: [LABEL, ...]}")? {
             let field = format!("only.{name}");
-            let Some(place) = self.axis(&field, &name)? else { continue };
-            let (axis, mut kept) = (&self.axes[place], BTreeSet::new());
+            let Some(id) = self.axis(&field, &name)? else { continue };
+            let (axis, mut kept) = (self.sweep.axis(id), BTreeSet::new());
             for label in items(&labels).iter().map(text::label) {
                 // The command line may have taken the label away; the stage then has no job for it.
                 if !axis.contains_key(&label) && !self.document.overridden.contains_key(&format!("sweep.{name}")) {
@@ -209,9 +213,9 @@ impl<'a> Reader<'a, '_> {
                         text::suggest(&label, axis.keys()),
                     ));
                 }
-                kept.extend(axis.get_index_of(&label));
+                kept.extend(self.sweep.label_named(id, &label));
             }
-            only.push((place, kept));
+            only.insert(id, kept);
         }
         Ok(only)
     }

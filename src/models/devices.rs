@@ -48,6 +48,17 @@ impl Hardware {
         }
     }
 
+    /// Advice for a network that failed on `device`, if it ran out of memory. Drivers say so only in words.
+    pub fn memory_advice(device: Device, cause: &str) -> Option<String> {
+        let words = cause.to_lowercase().replace([' ', '_'], "");
+        let is_exhausted = ["outofmemory", "buffertoobig", "can'tallocate"].iter().any(|sign| words.contains(sign));
+        (is_exhausted && device != Device::Cpu).then(|| {
+            format!(
+                "{device} ran out of memory: lower `batch`, the widths or the size of the data set, or use --device cpu"
+            )
+        })
+    }
+
     /// What `auto` chooses, and why.
     pub fn explain_auto(&self) -> String {
         match (self.gpus(DeviceChoice::Auto).unwrap_or_default().as_slice(), &self.cuda) {
@@ -199,6 +210,19 @@ mod tests {
         assert_eq!(hardware.gpus(DeviceChoice::Cuda(Some(1))).unwrap(), [Device::Cuda(1)]);
         assert_eq!(hardware.gpus(DeviceChoice::Cuda(Some(2))).unwrap_err(), "there is no cuda:2, only cuda:0, cuda:1");
         assert_eq!(hardware.gpus(DeviceChoice::Cpu).unwrap(), []);
+    }
+
+    #[test]
+    fn a_gpu_that_runs_out_of_memory_gets_advice() {
+        for cause in [
+            "DriverError(CUDA_ERROR_OUT_OF_MEMORY)",
+            "can't allocate buffer of size: 8589934592",
+            "wgpu error: Out of Memory",
+        ] {
+            let advice = Hardware::memory_advice(Device::Cuda(1), cause).unwrap();
+            assert!(advice.starts_with("cuda:1 ran out of memory: lower `batch`"));
+        }
+        assert_eq!(Hardware::memory_advice(Device::Cuda(0), "the loss is NaN"), None);
     }
 
     #[test]

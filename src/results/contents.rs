@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::inventory::TOP;
-use crate::experiment::{Experiment, Stage};
+use crate::experiment::{Experiment, StageSpec};
 use crate::formats::Table;
 use crate::formats::files::copy_out;
 use crate::report::spreadsheet_text;
@@ -17,14 +17,14 @@ use crate::stage::Axes;
 use crate::store::{Hash, Record, Store};
 use crate::text;
 
-fn is_report(stage: &Stage) -> bool {
+fn is_report(stage: &StageSpec) -> bool {
     stage.kind.about().capabilities.surveys_experiment
 }
 
 /// Where each stage's files go: an experiment's only report to the top, and all else to a folder named as the stage.
 pub fn places(experiment: &Experiment) -> Vec<String> {
     let reports: usize = experiment.stages.iter().filter(|stage| is_report(stage)).map(|stage| stage.jobs.len()).sum();
-    let place = |stage: &Stage| {
+    let place = |stage: &StageSpec| {
         let is_only_report = is_report(stage) && reports == 1 && !stage.jobs.is_empty();
         if is_only_report { TOP.to_owned() } else { text::file_name(&stage.name) }
     };
@@ -44,7 +44,7 @@ pub struct FinishedJob<'a> {
 
 /// A stage with the results of all its jobs.
 pub struct FinishedStage<'a> {
-    pub stage: &'a Stage,
+    pub stage: &'a StageSpec,
     pub place: String,
     pub jobs: Vec<FinishedJob<'a>>,
 }

@@ -98,8 +98,7 @@ fn foreseen_obstacle(experiment: &Experiment, folder: &Path) -> Option<String> {
     }
     let mut in_the_way = vec![COMPARISON.to_owned()];
     for (stage, place) in experiment.stages.iter().zip(contents::places(experiment)) {
-        let has_tables =
-            experiment.jobs[stage.jobs.clone()].iter().any(|job| job.outlook.provides.contains(&Sort::Table));
+        let has_tables = stage.jobs.iter().any(|&job| experiment.jobs[job].outlook.provides.contains(&Sort::Table));
         if place == TOP {
             in_the_way.push(REPORT.to_owned());
         } else if has_tables && !folder.join(&place).is_dir() {

@@ -13,7 +13,7 @@ use super::owner::{FileId, Owner};
 use super::replace::{self, SetAside, Staging};
 use super::{COMPARISON, comparison};
 use crate::engine::Outcome;
-use crate::experiment::Experiment;
+use crate::experiment::{Experiment, JobId};
 use crate::report::{Format, spreadsheet_text};
 use crate::store::{Record, Store};
 
@@ -28,12 +28,12 @@ pub struct Publication<'a> {
 
 impl<'a> Publication<'a> {
     pub fn new(experiment: &'a Experiment, outcomes: &'a [Outcome], folder: &'a Path, is_own_folder: bool) -> Self {
-        let records: HashMap<usize, &Record> =
+        let records: HashMap<JobId, &Record> =
             outcomes.iter().filter_map(|outcome| Some((outcome.job, outcome.record.as_deref()?))).collect();
-        let finished = |job: usize| Some(FinishedJob { axes: &experiment.jobs[job].axes, record: records.get(&job)? });
+        let finished = |job: JobId| Some(FinishedJob { axes: &experiment.jobs[job].axes, record: records.get(&job)? });
         let mut stages = Vec::new();
         for (stage, place) in experiment.stages.iter().zip(contents::places(experiment)) {
-            let jobs: Option<Vec<_>> = stage.jobs.clone().map(finished).collect();
+            let jobs: Option<Vec<_>> = stage.jobs.iter().copied().map(finished).collect();
             stages.extend(jobs.filter(|jobs| !jobs.is_empty()).map(|jobs| FinishedStage { stage, place, jobs }));
         }
         Self { experiment, outcomes, folder, is_own_folder, stages }
@@ -106,7 +106,8 @@ impl<'a> Publication<'a> {
 
     /// The comparison of this run's stages as CSV; empty if none has a summary.
     fn own_comparison(&self) -> Result<String> {
-        let jobs: HashSet<usize> = self.stages.iter().flat_map(|finished| finished.stage.jobs.clone()).collect();
+        let jobs: HashSet<JobId> =
+            self.stages.iter().flat_map(|finished| finished.stage.jobs.iter().copied()).collect();
         let own = self.outcomes.iter().filter(|outcome| jobs.contains(&outcome.job)).cloned().collect_vec();
         let comparison = comparison::comparison_of(self.experiment, &own);
         if comparison.entries.is_empty() { Ok(String::new()) } else { comparison.render(Format::Csv) }

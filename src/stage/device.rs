@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// Where a job's networks run.
+use super::capabilities::{Capabilities, GpuUse};
+
+/// Where a job runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Device {
     /// The job's CPU cores.
@@ -56,9 +58,22 @@ impl FromStr for DeviceChoice {
 }
 
 impl DeviceChoice {
-    /// The command line's choice together with a stage's. The command line wins, but a stage can keep itself on the CPU.
-    pub fn or(self, stated: Self) -> Self {
-        if self == Self::Auto || stated == Self::Cpu { stated } else { self }
+    /// What a job asks for, when this is the command line's choice and `stated` is its stage's.
+    ///
+    /// The command line wins, but a stage can keep itself on the CPU. Another program cannot use wgpu, so for its job
+    /// that choice is passed over.
+    pub fn for_job(self, stated: Self, capabilities: Capabilities) -> Self {
+        let can_use = |choice: &Self| !(capabilities.external && matches!(choice, Self::Wgpu(_)));
+        match (capabilities.gpu, stated) {
+            (GpuUse::Never, _) | (GpuUse::OnRequest, Self::Auto) | (_, Self::Cpu) => Self::Cpu,
+            (GpuUse::Preferred, Self::Auto) if self == Self::Auto => Self::Auto,
+            _ => [self, stated].into_iter().filter(can_use).find(|&choice| choice != Self::Auto).unwrap_or(Self::Cpu),
+        }
+    }
+
+    /// Whether a GPU must be there.
+    pub fn demands_gpu(self) -> bool {
+        matches!(self, Self::Cuda(_) | Self::Wgpu(_))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The right to compute one key, and its private folder.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,11 +9,14 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::lock::{Asked, Lock};
+use super::objects::hash_file;
 use super::{Hash, LOCKS, LOGS, Store, WORK, nonce, remove_whatever};
 
 const OUTPUT: &str = "output";
 const SCRATCH: &str = "scratch";
 const CHECKPOINT: &str = "checkpoint";
+/// An empty file, which says that the last attempt failed.
+const FAILED: &str = "failed";
 
 /// Another process took this one for dead, and has claimed its job.
 #[derive(Debug, thiserror::Error)]
@@ -53,20 +57,36 @@ impl Claim<'_> {
         self.is_kept = true;
     }
 
+    pub fn has_checkpoint(&self) -> bool {
+        is_checkpoint(&self.checkpoint())
+    }
+
+    /// Notes that this attempt has failed, perhaps because of its checkpoint.
+    pub fn note_failure(&self) {
+        if self.has_checkpoint() {
+            let _ = File::create(self.folder.join(FAILED));
+        }
+    }
+
     /// Clears what an earlier attempt left, unless it left a checkpoint to go on from.
-    pub fn prepare(&mut self) -> Result<()> {
+    ///
+    /// A `forced` job does not go on from an attempt that failed. It does from one that was interrupted, or it could
+    /// never outlast a time limit.
+    pub fn prepare(&mut self, forced: bool) -> Result<()> {
         if self.lock.follows_lapse() {
             self.move_out_of_reach().context("cannot take over the folder of a run that fell silent")?;
         }
         let log = self.store.log_path(self.key);
-        if self.is_resumable() {
+        let failure_note = self.folder.join(FAILED);
+        let resumes = self.is_resumable() && !(forced && failure_note.exists());
+        if resumes {
             remove_whatever(&self.scratch())?;
+            remove_whatever(&failure_note)?;
         } else {
             remove_whatever(&self.folder).with_context(|| format!("cannot clear {}", self.folder.display()))?;
             self.store.set_log_aside(self.key)?;
         }
-        let opened =
-            if self.is_resumable() { File::options().append(true).create(true).open(&log) } else { File::create(&log) };
+        let opened = if resumes { File::options().append(true).create(true).open(&log) } else { File::create(&log) };
         opened.with_context(|| format!("cannot write {}", log.display()))?;
         for folder in [self.output(), self.scratch()] {
             fs::create_dir_all(folder).context("cannot make the job's folder")?;
@@ -75,7 +95,7 @@ impl Claim<'_> {
     }
 
     fn is_resumable(&self) -> bool {
-        self.checkpoint().exists() && self.output().is_dir()
+        self.has_checkpoint() && self.output().is_dir()
     }
 
     /// A silent owner may wake up and write on, by path and through the files that it has open. So the
@@ -114,7 +134,7 @@ impl Claim<'_> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         let is_useless = if self.lock.is_held() {
-            !self.is_kept && !self.checkpoint().exists()
+            !self.is_kept && !self.has_checkpoint()
         } else {
             self.folder != self.store.work_folder(self.key)
         };
@@ -123,6 +143,15 @@ impl Drop for Claim<'_> {
         }
     }
 }
+
+/// A checkpoint is a file, or a folder with something in it. A plugin is handed its folder whether it saves or not.
+fn is_checkpoint(path: &Path) -> bool {
+    path.is_file() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
+}
+
+/// What a job's checkpoint held at one moment: the hash of each file, by its path within the checkpoint.
+#[derive(Default)]
+pub struct CheckpointContent(BTreeMap<PathBuf, Hash>);
 
 /// Copies a job's folder without its scratch. The checkpoint comes before the output, which is then
 /// at least as far as it says. Times are kept, since they tell how long the attempt had worked.
@@ -175,7 +204,32 @@ impl Store {
 
     /// Whether an interrupted attempt at this key can be resumed.
     pub fn has_checkpoint(&self, key: Hash) -> bool {
-        self.work_folder(key).join(CHECKPOINT).exists()
+        is_checkpoint(&self.work_folder(key).join(CHECKPOINT))
+    }
+
+    /// Where each file of a checkpoint lies, by its path within the checkpoint.
+    fn checkpoint_files(&self, key: Hash) -> BTreeMap<PathBuf, PathBuf> {
+        let checkpoint = self.work_folder(key).join(CHECKPOINT);
+        let mut files = BTreeMap::new();
+        for entry in WalkDir::new(&checkpoint).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            if let Ok(name) = entry.path().strip_prefix(&checkpoint) {
+                files.insert(name.to_owned(), entry.path().to_owned());
+            }
+        }
+        files
+    }
+
+    pub fn checkpoint_content(&self, key: Hash) -> CheckpointContent {
+        let files = self.checkpoint_files(key).into_iter();
+        CheckpointContent(files.filter_map(|(name, path)| Some((name, hash_file(&path).ok()?.hash))).collect())
+    }
+
+    /// Whether the checkpoint holds something that it did not hold `before`. Saving the same state again is no change.
+    pub fn checkpoint_has_changed(&self, key: Hash, before: &CheckpointContent) -> bool {
+        self.checkpoint_files(key).iter().any(|(name, path)| match before.0.get(name) {
+            Some(&hash) => hash_file(path).is_ok_and(|file| file.hash != hash),
+            None => true,
+        })
     }
 
     /// Claims `key`, unless another process has. The caller's run must have registered the key, or `gc` could take its folder.

@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
-use serde_json::Value;
 
 use super::objects::hash_file;
-use super::{Claim, Provenance, Record};
+use super::{Claim, Provenance, Recipe, Record};
 use crate::formats::files::files_under;
 use crate::stage::{SUMMARY, Summary};
 
@@ -21,7 +20,7 @@ const WORTH_SYNCING_SECONDS: f64 = 0.25;
 
 impl Claim<'_> {
     /// Stores the output as the result of the claimed key.
-    pub fn commit(&self, recipe: Value, provenance: Provenance, replace: bool) -> Result<Arc<Record>> {
+    pub fn commit(&self, recipe: Recipe, provenance: Provenance, replace: bool) -> Result<Arc<Record>> {
         let sync = provenance.seconds > WORTH_SYNCING_SECONDS;
         let summary = read_summary(&self.output().join(SUMMARY))?;
         let (mut files, mut paths) = (BTreeMap::new(), Vec::new());

@@ -7,6 +7,7 @@ mod commit;
 mod format;
 mod garbage;
 mod gate;
+mod hash;
 mod history;
 mod index;
 mod live;
@@ -16,6 +17,7 @@ mod objects;
 mod outside;
 mod owner;
 mod place;
+mod recipe;
 mod record;
 mod replaced;
 mod sealed;
@@ -34,8 +36,9 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-pub use claim::{Claim, ClaimLost};
+pub use claim::{CheckpointContent, Claim, ClaimLost};
 pub use garbage::{Garbage, Needs};
+pub use hash::Hash;
 pub use history::{Ending, History, Run, RunJob, Sources};
 pub use live::LiveRun;
 pub use lock::{Asked, Lock};
@@ -43,7 +46,8 @@ pub use objects::Damaged;
 pub use outside::OutsideHashes;
 pub use owner::host;
 pub use place::{Place, Whereabouts};
-pub use record::{Hash, Provenance, Record};
+pub use recipe::{GatheredJob, InputContent, Recipe};
+pub use record::{Provenance, Record};
 pub use replaced::Edition;
 pub use stopwatch::{Resumption, Stopwatch};
 pub use usage::{Usage, UsedJob};
@@ -82,7 +86,7 @@ pub struct Store {
 }
 
 /// A file or folder that the store itself wrote.
-struct Entry {
+struct OwnPath {
     /// The hash that its name starts with.
     hash: Hash,
     path: PathBuf,
@@ -143,7 +147,7 @@ impl Store {
     }
 
     /// What the store itself wrote in one of its folders. A user's files there are never among it.
-    fn entries(&self, folder: &str) -> impl Iterator<Item = Entry> {
+    fn entries(&self, folder: &str) -> impl Iterator<Item = OwnPath> {
         let depth = if [OBJECTS, RECORDS].contains(&folder) { 2 } else { 1 };
         let walk = WalkDir::new(self.root.join(folder)).min_depth(depth).max_depth(depth).into_iter();
         walk.flatten().filter_map(move |entry| {
@@ -155,7 +159,7 @@ impl Store {
                 WORK => path.is_dir(),
                 _ => true,
             };
-            own.then_some(Entry { hash, path })
+            own.then_some(OwnPath { hash, path })
         })
     }
 

@@ -9,25 +9,27 @@ use super::cluster::Cluster;
 use super::destination::Destinations;
 use super::fingerprints::Fingerprints;
 use super::options::SbatchOption;
-use super::packing::{self, Batch, Bounds};
+use super::packing::{self, Bounds, PackedArray};
+use super::place::TaskPlace;
 use super::queue::{ArrayId, Queue};
 use super::sbatch::Call;
+use super::script;
 use super::site::Site;
-use super::submission::{self, Array, Entry, Frozen, Place, Submission};
-use super::{script, task};
+use super::submission::{self, Array, Frozen, Submission, TaskJob};
+use crate::engine::executor::{FORCED, Work};
+use crate::engine::outcome::{Outcome, Status};
+use crate::engine::plan::plan;
 use crate::engine::resolve::Resolver;
-use crate::engine::{Outcome, Status, plan};
-use crate::experiment::Experiment;
+use crate::experiment::{JobId, StageId};
 use crate::stage::DeviceChoice;
 use crate::store::{Hash, Store};
 
-pub struct Request<'a> {
-    pub experiment: &'a Experiment,
-    pub frozen: Frozen,
-    pub jobs: &'a [usize],
-    pub forces: &'a dyn Fn(usize) -> bool,
+/// All that decides what is submitted, besides the store and the queue.
+pub struct SubmitRequest<'a> {
+    pub work: Work<'a>,
+    pub frozen: &'a Frozen,
     pub device: DeviceChoice,
-    pub site: Site,
+    pub site: &'a Site,
 }
 
 /// Why a job goes to the cluster.
@@ -38,9 +40,21 @@ pub struct Need {
     pub had_result: bool,
 }
 
+impl Need {
+    /// From how the job stands in the plan.
+    fn of(planned: &Outcome, is_forced: bool) -> Self {
+        let reason = match planned.status {
+            _ if is_forced => FORCED,
+            Status::Cached => "follows a job that runs again",
+            _ => &planned.reason,
+        };
+        Self { reason: reason.to_owned(), had_result: planned.record.is_some() }
+    }
+}
+
 /// The task that has a job.
 pub struct Assignment {
-    pub place: Place,
+    pub place: TaskPlace,
     pub array: ArrayId,
     pub need: Need,
     /// Another run submitted it.
@@ -49,16 +63,16 @@ pub struct Assignment {
 
 /// The tasks that a run's jobs have so far. A job keeps its task even if that fails, so none is submitted twice.
 pub struct Ledger {
-    pub lineages: HashMap<usize, Hash>,
+    pub lineages: HashMap<JobId, Hash>,
     assignments: HashMap<Hash, Assignment>,
 }
 
 impl Ledger {
-    pub fn of(&self, job: usize) -> Option<&Assignment> {
+    pub fn of(&self, job: JobId) -> Option<&Assignment> {
         self.assignments.get(&self.lineages[&job])
     }
 
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
+    pub fn places(&self) -> impl Iterator<Item = &TaskPlace> {
         self.assignments.values().map(|assignment| &assignment.place).unique()
     }
 
@@ -73,7 +87,7 @@ pub struct Draft {
     pub outcomes: Vec<Outcome>,
     pub submission: Submission,
     /// One for each array of the submission.
-    pub batches: Vec<Batch>,
+    pub packed: Vec<PackedArray>,
     needs: HashMap<Hash, Need>,
 }
 
@@ -86,43 +100,42 @@ pub enum Readiness {
 
 /// Makes the drafts of one run. There are several if the cluster does not take everything at once.
 pub struct Drafter<'a> {
-    request: &'a Request<'a>,
+    request: &'a SubmitRequest<'a>,
     store: &'a Store,
     pub destinations: Destinations<'a>,
-    /// By stage.
-    pub bounds: HashMap<usize, Bounds>,
+    pub bounds: HashMap<StageId, Bounds>,
     pub ledger: Ledger,
     binary: Hash,
 }
 
 impl<'a> Drafter<'a> {
-    pub fn new(request: &'a Request<'a>, store: &'a Store) -> Result<Self> {
-        let lineages = Resolver::new(request.experiment, store).lineages(request.jobs)?;
+    pub fn new(request: &'a SubmitRequest<'a>, store: &'a Store) -> Result<Self> {
+        let lineages = Resolver::new(request.work.experiment, store).lineages(request.work.jobs)?;
         Ok(Self {
             request,
             store,
-            destinations: Destinations::new(&request.site),
+            destinations: Destinations::new(request.site),
             bounds: HashMap::new(),
             ledger: Ledger { lineages, assignments: HashMap::new() },
-            binary: task::own_hash()?,
+            binary: submission::own_hash()?,
         })
     }
 
     /// Adopts what `queue` has already, and drafts the rest.
     pub fn draft(&mut self, queue: &Queue) -> Result<Draft> {
-        let Request { experiment, jobs, forces, .. } = *self.request;
+        let Work { experiment, jobs, forced } = self.request.work;
         let in_queue = submission::queued_jobs(self.store, queue);
         let mut outcomes = plan(experiment, self.store, jobs)?;
         let (mut unsettled, mut needs, mut to_submit) = (HashSet::new(), HashMap::new(), Vec::new());
         for outcome in &mut outcomes {
             let (job, lineage) = (outcome.job, self.ledger.lineages[&outcome.job]);
             let parents = experiment.jobs[job].parents().collect_vec();
-            let is_done = outcome.status == Status::Cached && !forces(job) && self.ledger.of(job).is_none();
+            let is_done = outcome.status == Status::Cached && !forced.contains(&job) && self.ledger.of(job).is_none();
             if is_done && !parents.iter().any(|parent| unsettled.contains(parent)) {
                 continue;
             }
             unsettled.insert(job);
-            let mut need = Need { reason: outcome.reason.clone(), had_result: outcome.record.is_some() };
+            let mut need = Need::of(outcome, forced.contains(&job));
             (outcome.status, outcome.record) = (Status::Submitted, None);
             if self.ledger.of(job).is_none() && !needs.contains_key(&lineage) {
                 // A queued job whose input is submitted anew would not wait for that, so it cannot be adopted.
@@ -143,29 +156,34 @@ impl<'a> Drafter<'a> {
                 outcome.reason.clone_from(&assignment.need.reason);
             }
         }
-        let batches = self.pack(&to_submit)?;
-        Ok(Draft { outcomes, submission: self.submission_of(&batches)?, batches, needs })
+        let packed = self.pack(&to_submit)?;
+        Ok(Draft { outcomes, submission: self.submission_of(&packed)?, packed, needs })
     }
 
-    fn pack(&self, jobs: &[usize]) -> Result<Vec<Batch>> {
-        let mut batches = Vec::new();
-        for group in packing::group(self.request.experiment, jobs, self.request.device) {
-            let bounds = self.bounds.get(&group.stage).copied().unwrap_or_default();
-            batches.extend(group.pack(self.request.experiment, self.destinations.of(group.resources), bounds)?);
+    fn pack(&self, jobs: &[JobId]) -> Result<Vec<PackedArray>> {
+        let mut packed = Vec::new();
+        for group in packing::group(self.request.work.experiment, jobs, self.request.device) {
+            let bounds = self.bounds.get(&group.demands.stage).copied().unwrap_or_default();
+            packed.extend(group.pack(
+                self.request.work.experiment,
+                self.destinations.of(group.demands.resources),
+                bounds,
+            )?);
         }
-        Ok(batches)
+        Ok(packed)
     }
 
-    fn submission_of(&self, batches: &[Batch]) -> Result<Submission> {
-        let Request { experiment, forces, .. } = *self.request;
+    fn submission_of(&self, packed: &[PackedArray]) -> Result<Submission> {
+        let Work { experiment, forced, .. } = self.request.work;
         let id = format!("{:08x}", rand::random::<u32>());
-        let entry = |&job: &usize| Entry { job, lineage: self.ledger.lineages[&job], forced: forces(job) };
+        let task_job =
+            |&job: &JobId| TaskJob { job, lineage: self.ledger.lineages[&job], forced: forced.contains(&job) };
         let mut arrays = Vec::new();
-        for (number, batch) in batches.iter().enumerate() {
+        for (number, array_jobs) in packed.iter().enumerate() {
             arrays.push(Array {
-                name: script::array_name(&experiment.stages[batch.stage].name, &id, number),
-                tasks: batch.tasks.iter().map(|task| task.iter().map(entry).collect()).collect(),
-                clusters: self.destinations.of(batch.resources).clusters.clone(),
+                name: script::array_name(&experiment.stages[array_jobs.demands.stage].name, &id, number),
+                tasks: array_jobs.tasks.iter().map(|task| task.iter().map(task_job).collect()).collect(),
+                clusters: self.destinations.of(array_jobs.demands.resources).clusters.clone(),
             });
         }
         Ok(Submission {
@@ -181,14 +199,14 @@ impl<'a> Drafter<'a> {
 
     /// The call that submits array `number` of `draft`. All before it must have been assigned.
     pub fn call(&self, draft: &Draft, number: usize, queue: &Queue) -> Result<(Call, Readiness)> {
-        let Request { experiment, site, .. } = self.request;
-        let (batch, folder) = (&draft.batches[number], draft.submission.folder.clone());
+        let site = self.request.site;
+        let (array_jobs, folder) = (&draft.packed[number], draft.submission.folder.clone());
         let name = draft.submission.arrays[number].name.clone();
-        let to = self.destinations.of(batch.resources);
-        let mut options = script::options(experiment, batch, &name, site, to);
+        let to = self.destinations.of(array_jobs.demands.resources);
+        let mut options = script::options(array_jobs, &name, site, to);
 
         // Of several clusters, sbatch would take the one that is free first, where the inputs may be unknown.
-        let mut waits_for = self.awaited(draft, batch, queue);
+        let mut waits_for = self.awaited(draft, array_jobs, queue);
         let followed = waits_for.iter().map(|array| &array.cluster).find(|cluster| to.clusters.contains(cluster));
         if let Some(Cluster::Named(cluster)) = followed {
             options.set(SbatchOption::new("clusters", cluster));
@@ -197,21 +215,25 @@ impl<'a> Drafter<'a> {
         let is_ready = waits_for.iter().all(|array| array.cluster == cluster);
         waits_for.retain(|array| array.cluster == cluster);
 
-        let script = script::script(&options, site, &folder, &name, batch.resources.device)?;
+        let script = script::script(&options, site, &folder, &name, array_jobs.demands.resources.device)?;
         let call = Call { folder, name, script, unset: options.unset().to_vec(), waits_for, cluster };
         Ok((call, if is_ready { Readiness::Ready } else { Readiness::AfterOtherCluster }))
     }
 
-    /// The arrays that have yet to end before `batch` may start.
-    fn awaited(&self, draft: &Draft, batch: &Batch, queue: &Queue) -> Vec<ArrayId> {
+    /// The arrays that have yet to end before `array_jobs` may start.
+    fn awaited(&self, draft: &Draft, array_jobs: &PackedArray, queue: &Queue) -> Vec<ArrayId> {
         let before: Vec<&Assignment> = if self.request.site.max_running.is_some() {
             // Slurm caps each array by itself, so under a cap they run one after the other.
             self.ledger.assignments.values().collect()
         } else {
-            batch.parents(self.request.experiment).into_iter().filter_map(|parent| self.ledger.of(parent)).collect()
+            array_jobs
+                .parents(self.request.work.experiment)
+                .into_iter()
+                .filter_map(|parent| self.ledger.of(parent))
+                .collect()
         };
         // `queue` was read before any of this draft was sent.
-        let is_open = |place: &Place| {
+        let is_open = |place: &TaskPlace| {
             place.folder == draft.submission.folder || queue.task(place).is_some_and(|task| task.is_active())
         };
         let open = before.into_iter().unique_by(|earlier| &earlier.place).filter(|earlier| is_open(&earlier.place));
@@ -221,8 +243,8 @@ impl<'a> Drafter<'a> {
     /// Notes that array `number` of `draft` is in the queue as `id`.
     pub fn assign(&mut self, draft: &Draft, number: usize, id: &ArrayId) {
         let array = &draft.submission.arrays[number];
-        for (task, entries) in array.tasks.iter().enumerate() {
-            for Entry { lineage, .. } in entries {
+        for (task, jobs) in array.tasks.iter().enumerate() {
+            for TaskJob { lineage, .. } in jobs {
                 let (place, need) = (draft.submission.place(array, task), draft.needs[lineage].clone());
                 self.ledger.assignments.insert(*lineage, Assignment { place, array: id.clone(), need, adopted: false });
             }

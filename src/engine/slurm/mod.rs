@@ -7,10 +7,12 @@
 mod cluster;
 mod destination;
 mod draft;
+mod executor;
 mod fingerprints;
 mod options;
 mod pace;
 mod packing;
+mod place;
 mod queue;
 mod sbatch;
 mod script;
@@ -26,11 +28,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-pub use draft::Request;
+pub use executor::Slurm;
+pub use script::TASK_COMMAND;
 pub use site::Site;
 pub use submission::Frozen;
-pub use submit::{preview, submit};
-pub use watch::{mark_queued, wait};
+pub use watch::mark_queued;
 
 use crate::source::Invalid;
 use crate::store::Store;

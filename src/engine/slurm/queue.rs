@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::cluster::{Cluster, output};
-use super::submission::Place;
+use super::place::TaskPlace;
 
 /// A task's state, as far as any decision depends on it.
 #[derive(Clone, Copy, PartialEq)]
@@ -144,7 +144,7 @@ impl Queue {
     }
 
     /// The line that speaks for a task. Slurm keeps none for a pending task that was cancelled by itself.
-    pub fn task(&self, place: &Place) -> Option<&Task> {
+    pub fn task(&self, place: &TaskPlace) -> Option<&Task> {
         let tasks = self.tasks(&place.array);
         let own = tasks.iter().find(|task| task.index == Some(place.task));
         own.or_else(|| tasks.iter().find(|task| task.index.is_none()))
@@ -157,7 +157,7 @@ impl Queue {
     }
 
     /// The state of those of `places` that are active, with Slurm's reasons. Lines of advice may follow.
-    pub fn describe<'a>(&self, places: impl Iterator<Item = &'a Place>) -> Option<String> {
+    pub fn describe<'a>(&self, places: impl Iterator<Item = &'a TaskPlace>) -> Option<String> {
         let tasks = places.filter_map(|place| self.task(place)).filter(|task| task.is_active()).collect_vec();
         let doing = |task: &&Task| match task.state {
             State::Pending if task.reason != "None" => format!("pending ({})", task.reason),

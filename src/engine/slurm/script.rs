@@ -8,12 +8,13 @@ use itertools::Itertools;
 
 use super::destination::Destination;
 use super::options::{Options, SbatchOption};
-use super::packing::{Batch, survives_time_limit};
+use super::packing::PackedArray;
 use super::site::Site;
-use super::task;
 use super::time_limit::parse_time;
-use crate::experiment::Experiment;
 use crate::stage::DeviceChoice;
+
+/// The hidden command that a batch script runs.
+pub const TASK_COMMAND: &str = "slurm-task";
 
 /// The name of every array begins with this.
 pub const NAME_PREFIX: &str = "xy-";
@@ -38,23 +39,23 @@ pub fn array_name(stage: &str, submission: &str, number: usize) -> String {
 }
 
 /// The options of the array `name`: what the executor relies on, over the stage's resources, over the user's defaults.
-pub fn options(experiment: &Experiment, batch: &Batch, name: &str, site: &Site, to: &Destination) -> Options {
+pub fn options(array: &PackedArray, name: &str, site: &Site, to: &Destination) -> Options {
     let mut options = to.options.clone();
     let cap = site.max_running.map(|most| format!("%{most}")).unwrap_or_default();
     options.set(SbatchOption::new("job-name", name));
-    options.set(SbatchOption::new("array", format!("0-{}{cap}", batch.tasks.len() - 1)));
+    options.set(SbatchOption::new("array", format!("0-{}{cap}", array.tasks.len() - 1)));
     options.set(SbatchOption::new("ntasks", 1));
     options.set(SbatchOption::flag("requeue"));
     options.set(SbatchOption::new("open-mode", "append"));
-    if let Some(cpus) = batch.resources.cpus {
+    if let Some(cpus) = array.demands.resources.cpus {
         options.set(SbatchOption::new("cpus-per-task", cpus));
     }
-    if let Some(bytes) = batch.resources.memory {
+    if let Some(bytes) = array.demands.resources.memory {
         options.set(SbatchOption::new("mem", format!("{}M", bytes.div_ceil(1 << 20))));
     }
-    let time = limit_time(&mut options, batch.time(), to.longest);
+    let time = limit_time(&mut options, array.time(), to.longest);
     // A job that cannot go on later is left to use all its time.
-    if survives_time_limit(experiment, batch.stage) {
+    if !array.demands.capabilities.needs_all_its_time {
         let notice = time.map_or(60, |time| (time.as_secs() / 3).clamp(20, 60));
         options.set(SbatchOption::new("signal", format!("B:USR1@{notice}")));
     }
@@ -78,7 +79,7 @@ fn limit_time(options: &mut Options, of_stage: Option<Duration>, longest: Durati
 pub fn script(options: &Options, site: &Site, folder: &Path, name: &str, device: DeviceChoice) -> Result<String> {
     let program = std::env::current_exe()?;
     let [program, folder] = [&program, folder].map(|path| path.to_str().context("a path is not Unicode"));
-    let command = shlex::try_join([program?, task::COMMAND, folder?, name])?;
+    let command = shlex::try_join([program?, TASK_COMMAND, folder?, name])?;
     let header = options.header();
     let prelude = if may_lack_module(options, &site.setup) { DEFINE_MODULE } else { "" };
     let setup = site.setup.iter().map(|line| format!("{line}\n")).join("");

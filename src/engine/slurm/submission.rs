@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::Cluster;
 use super::fingerprints::Fingerprints;
+use super::place::TaskPlace;
 use super::queue::{Queue, Task};
 use super::script;
-use crate::experiment::Overrides;
+use crate::engine::worker::own_program;
+use crate::experiment::{JobId, Overrides};
 use crate::source::Source;
-use crate::store::{Hash, OutsideHashes, Store};
+use crate::store::{Hash, Lock, OutsideHashes, Store};
 
 const OPEN: &str = "submission.json";
 const PREFIX: &str = "submission-";
@@ -27,10 +29,15 @@ pub struct Frozen {
     pub overrides: Overrides,
 }
 
+/// The hash of this very program.
+pub fn own_hash() -> Result<Hash> {
+    Ok(Hash(blake3::Hasher::new().update_reader(File::open(own_program()?)?)?.finalize()))
+}
+
 /// A job in a task.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Entry {
-    pub job: usize,
+pub struct TaskJob {
+    pub job: JobId,
     /// What tells the same job in another submission, before its key is known.
     pub lineage: Hash,
     pub forced: bool,
@@ -40,7 +47,7 @@ pub struct Entry {
 pub struct Array {
     /// Its name in the queue, which no other array has.
     pub name: String,
-    pub tasks: Vec<Vec<Entry>>,
+    pub tasks: Vec<Vec<TaskJob>>,
     /// The clusters that it may be sent to. Version 0.1.0 wrote none.
     #[serde(default)]
     pub clusters: Vec<Cluster>,
@@ -72,8 +79,10 @@ impl Submission {
     }
 
     /// Keeps other submitters out between a look at the queue and the last sbatch.
-    pub fn lock(store: &Store) -> Option<File> {
-        File::create(Self::folder_of_all(store).join("lock")).ok().filter(|file| file.lock().is_ok())
+    ///
+    /// There is none if the cache cannot be written. Submitting then fails anyway, and cancelling must not.
+    pub fn lock(store: &Store) -> Option<Lock> {
+        store.lock("slurm").ok()
     }
 
     fn folders(store: &Store) -> impl Iterator<Item = PathBuf> {
@@ -97,8 +106,8 @@ impl Submission {
         Ok(fs::write(self.folder.join(OPEN), serde_json::to_vec(self)?)?)
     }
 
-    pub fn place(&self, array: &Array, task: usize) -> Place {
-        Place { folder: self.folder.clone(), array: array.name.clone(), task }
+    pub fn place(&self, array: &Array, task: usize) -> TaskPlace {
+        TaskPlace { folder: self.folder.clone(), array: array.name.clone(), task }
     }
 
     fn file_of(&self, array: &Array, ending: &str) -> PathBuf {
@@ -169,23 +178,9 @@ impl Submission {
     }
 }
 
-/// One task of one array of one submission.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Place {
-    pub folder: PathBuf,
-    pub array: String,
-    pub task: usize,
-}
-
-impl Place {
-    pub fn log(&self) -> PathBuf {
-        self.folder.join(format!("{}_{}.log", self.array, self.task))
-    }
-}
-
 /// The task that has a job, and its line in the queue.
 pub struct QueuedJob<'a> {
-    pub place: Place,
+    pub place: TaskPlace,
     pub task: &'a Task,
 }
 

@@ -4,21 +4,19 @@
 //! after a pause. Each is a submission of its own, so no file changes under a task, and nothing is locked in a pause.
 
 use std::fs;
-use std::io::Write;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::draft::{Draft, Drafter, Ledger, Readiness, Request};
+use super::draft::{Draft, Drafter, Ledger, Readiness, SubmitRequest};
 use super::pace::Polling;
 use super::queue::{ArrayId, Queue};
 use super::sbatch::{Answer, Limit, Refusal};
 use super::script::NAME_PREFIX;
 use super::submission::Submission;
-use crate::engine::Outcome;
+use crate::engine::outcome::Outcome;
+use crate::engine::progress::say;
 use crate::stage::Interrupted;
 use crate::store::Store;
 
@@ -51,12 +49,12 @@ struct Blocked {
 }
 
 /// The scripts and commands that [`submit`] would use. It also works where there is no Slurm.
-pub fn preview(request: &Request, store: &Store) -> Result<String> {
+pub fn preview(request: &SubmitRequest, store: &Store) -> Result<String> {
     let queue = Submission::read_queue(&Submission::all(store)).unwrap_or_default();
     let mut drafter = Drafter::new(request, store)?;
     let draft = drafter.draft(&queue)?;
     let mut shown = String::new();
-    for number in 0..draft.batches.len() {
+    for number in 0..draft.packed.len() {
         let (call, readiness) = drafter.call(&draft, number, &queue)?;
         if let Readiness::AfterOtherCluster = readiness {
             shown += "# Once the arrays before it on another cluster have ended:\n";
@@ -68,16 +66,12 @@ pub fn preview(request: &Request, store: &Store) -> Result<String> {
 }
 
 /// Returns once every job has a result or a task. That can mean waiting for room in the queue.
-pub fn submit(request: &Request, store: &Store) -> Result<Submitted> {
+pub fn submit(request: &SubmitRequest, store: &Store, stop: &AtomicBool) -> Result<Submitted> {
     fs::create_dir_all(Submission::folder_of_all(store))?;
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
-    }
-    let file = &request.experiment.file;
+    let file = &request.work.experiment.file;
     let earlier_cancel = Submission::last_cancel(store, file);
     let mut submitter = Submitter { request, store, drafter: Drafter::new(request, store)? };
-    let (mut polling, mut shown) = (Polling::new(&stop), None);
+    let (mut polling, mut shown) = (Polling::new(stop), None);
     loop {
         let lock = Submission::lock(store);
         ensure!(Submission::last_cancel(store, file) == earlier_cancel, "`xyexp cancel` has ended this submission");
@@ -91,7 +85,7 @@ pub fn submit(request: &Request, store: &Store) -> Result<Submitted> {
             Next::Unknown(error) => return Err(error.context("the queue cannot be read, so nothing new is submitted")),
         };
         if shown.as_ref() != Some(&reason) {
-            let _ = writeln!(std::io::stderr(), "{reason}");
+            say(&reason);
         }
         shown = Some(reason);
         if !polling.pause() {
@@ -101,7 +95,7 @@ pub fn submit(request: &Request, store: &Store) -> Result<Submitted> {
 }
 
 struct Submitter<'a> {
-    request: &'a Request<'a>,
+    request: &'a SubmitRequest<'a>,
     store: &'a Store,
     drafter: Drafter<'a>,
 }
@@ -115,7 +109,7 @@ impl Submitter<'_> {
         };
         let gc = self.store.hold_off_gc();
         let draft = self.drafter.draft(&queue)?;
-        if draft.batches.is_empty() {
+        if draft.packed.is_empty() {
             return Ok(Next::Finish(draft.outcomes));
         }
         // A submission on record for a cluster that does not exist would make every later look at the queue fail.
@@ -155,29 +149,29 @@ impl Submitter<'_> {
 
     /// Tightens the bounds of the blocked stage, or chooses to wait. Fails if neither can help.
     fn get_past(&mut self, blocked: Blocked, draft: &Draft, queue: &Queue) -> Result<Next> {
-        let batch = &draft.batches[blocked.number];
-        let stage = &self.request.experiment.stages[batch.stage].name;
+        let array = &draft.packed[blocked.number];
+        let stage = &self.request.work.experiment.stages[array.demands.stage].name;
         let Some(Refusal { limit, words }) = blocked.refusal else {
             return Ok(
                 self.wait(format!("waiting to submit `{stage}` until its turn comes from another cluster"), queue)
             );
         };
-        let bounds = self.drafter.bounds.entry(batch.stage).or_default();
+        let bounds = self.drafter.bounds.entry(array.demands.stage).or_default();
         if limit == Limit::Time {
-            if batch.jobs_per_task() == 1 || batch.time().is_none() {
+            if array.jobs_per_task() == 1 || array.time().is_none() {
                 bail!("`{stage}` asks for more time than Slurm allows ({words}); lower `resources.time` or `--time`");
             }
-            bounds.jobs_per_task = batch.jobs_per_task() / 2;
+            bounds.jobs_per_task = array.jobs_per_task() / 2;
             return Ok(Next::Repack);
         }
 
         let clusters = &draft.submission.arrays[blocked.number].clusters;
-        let just_sent: usize = draft.batches[..blocked.number].iter().map(|sent| sent.tasks.len()).sum();
+        let just_sent: usize = draft.packed[..blocked.number].iter().map(|sent| sent.tasks.len()).sum();
         // The limit has admitted xyexp's tasks, and they will end. So an array no larger than their number gets its
         // turn, and packing it any tighter would leave the cluster's nodes unused.
         let sure_to_fit = (just_sent + queue.count_active(clusters, NAME_PREFIX)).max(1);
-        if batch.tasks.len() > sure_to_fit {
-            bounds.tasks_per_array = (batch.tasks.len() / 2).max(sure_to_fit);
+        if array.tasks.len() > sure_to_fit {
+            bounds.tasks_per_array = (array.tasks.len() / 2).max(sure_to_fit);
             return Ok(Next::Repack);
         }
         if limit == Limit::OwnJobs && just_sent + queue.count_active(clusters, "") == 0 {

@@ -9,8 +9,8 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::place::TaskPlace;
 use super::queue::{State, Task};
-use super::submission::Place;
 use crate::store::Hash;
 use crate::text;
 
@@ -42,18 +42,18 @@ pub struct Verdict {
 }
 
 /// A task's verdicts by lineage; none if it has not come that far.
-pub fn read(place: &Place) -> HashMap<Hash, Verdict> {
+pub fn read(place: &TaskPlace) -> HashMap<Hash, Verdict> {
     let bytes = fs::read(place.log().with_extension("json")).unwrap_or_default();
     let verdicts: Vec<Verdict> = serde_json::from_slice(&bytes).unwrap_or_default();
     verdicts.into_iter().map(|verdict| (verdict.lineage, verdict)).collect()
 }
 
-pub fn write(place: &Place, verdicts: &[Verdict]) -> Result<()> {
+pub fn write(place: &TaskPlace, verdicts: &[Verdict]) -> Result<()> {
     Ok(fs::write(place.log().with_extension("json"), serde_json::to_vec(verdicts)?)?)
 }
 
 /// What a task that has ended did for one job, from what it `said` and from Slurm's `last` line on it, if any is left.
-pub fn judge(lineage: Hash, place: &Place, said: Option<&Verdict>, last: Option<&Task>) -> Verdict {
+pub fn judge(lineage: Hash, place: &TaskPlace, said: Option<&Verdict>, last: Option<&Task>) -> Verdict {
     let log = place.log();
     // Slurm makes the log as it starts a task.
     let has_started = said.is_some() || log.exists();

@@ -9,14 +9,16 @@ use itertools::Itertools;
 
 use super::draft::Ledger;
 use super::pace::{Polling, patience};
+use super::place::TaskPlace;
 use super::queue::{Queue, State, Task};
-use super::submission::{self, Place, Submission};
+use super::submission::{self, Submission};
 use super::submit::Submitted;
 use super::verdict::{self, Ending, Verdict};
-use crate::engine::progress::Progress;
+use crate::engine::outcome::{Outcome, Status};
+use crate::engine::plan::current;
+use crate::engine::progress::RunProgress;
 use crate::engine::resolve::Resolver;
-use crate::engine::{Outcome, Status, current};
-use crate::experiment::Experiment;
+use crate::experiment::{Experiment, JobId};
 use crate::store::Store;
 
 /// Marks the jobs of a plan that are in the queue. Fails, and changes nothing, if that cannot be read.
@@ -56,7 +58,7 @@ pub fn wait(experiment: &Experiment, store: &Store, submitted: Submitted, stop: 
 /// A task whose jobs have no verdict yet.
 #[derive(Default)]
 struct OpenTask {
-    jobs: Vec<usize>,
+    jobs: Vec<JobId>,
     /// When it was first seen to have ended.
     over_since: Option<Instant>,
 }
@@ -65,16 +67,15 @@ struct Watch<'a> {
     experiment: &'a Experiment,
     ledger: &'a Ledger,
     patience: Duration,
-    open: HashMap<&'a Place, OpenTask>,
-    /// By job.
-    verdicts: HashMap<usize, Verdict>,
-    progress: Progress,
+    open: HashMap<&'a TaskPlace, OpenTask>,
+    verdicts: HashMap<JobId, Verdict>,
+    progress: RunProgress,
     shown: String,
 }
 
 impl<'a> Watch<'a> {
     fn new(experiment: &'a Experiment, Submitted { outcomes, ledger, .. }: &'a Submitted, patience: Duration) -> Self {
-        let progress = Progress::new(outcomes.len());
+        let progress = RunProgress::new(outcomes.len());
         let mut open = HashMap::<_, OpenTask>::new();
         for outcome in outcomes {
             match ledger.of(outcome.job).filter(|_| outcome.record.is_none()) {
@@ -99,7 +100,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Judges the jobs of a task that has ended, and says whether it did: the task's own word may not be visible yet.
-    fn conclude(&mut self, place: &Place, task: &mut OpenTask, last: Option<&Task>) -> bool {
+    fn conclude(&mut self, place: &TaskPlace, task: &mut OpenTask, last: Option<&Task>) -> bool {
         let said = verdict::read(place);
         let may_have_spoken = last.is_none_or(|last| last.state == State::Exited);
         let waited = task.over_since.get_or_insert_with(Instant::now).elapsed();
@@ -124,7 +125,7 @@ fn settle(
     experiment: &Experiment,
     store: &Store,
     submitted: &Submitted,
-    verdicts: &HashMap<usize, Verdict>,
+    verdicts: &HashMap<JobId, Verdict>,
     stop: &AtomicBool,
 ) -> Result<Vec<Outcome>> {
     let jobs = submitted.outcomes.iter().map(|outcome| outcome.job).collect_vec();
