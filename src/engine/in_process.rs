@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Result, anyhow};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::stage::{Job, Kind, Order, Progress};
 
@@ -22,9 +23,24 @@ pub fn run_here(kind: &dyn Kind, order: &Order, stop: &AtomicBool, progress: OnP
             kind.run(&Job::new(order, stop, progress)).inspect(|()| tracing::info!("done"))
         })
     };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(order.cpus).build()?;
-    catch_unwind(AssertUnwindSafe(|| pool.install(work))).unwrap_or_else(|panic| {
+    let pool = pool_of(order.cpus)?;
+    let result = catch_unwind(AssertUnwindSafe(|| pool.install(work)));
+    if order.cpus == 1 {
+        spare_pools().push(pool);
+    }
+    result.unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(anyhow!("the job crashed: {}", message.unwrap_or("no message")))
     })
+}
+
+fn pool_of(cpus: usize) -> Result<ThreadPool> {
+    let spare = if cpus == 1 { spare_pools().pop() } else { None };
+    Ok(spare.map_or_else(|| ThreadPoolBuilder::new().num_threads(cpus).build(), Ok)?)
+}
+
+/// Idle pools of one thread. For a tiny job, starting a thread and warming its memory is much of the cost.
+fn spare_pools() -> MutexGuard<'static, Vec<ThreadPool>> {
+    static POOLS: Mutex<Vec<ThreadPool>> = Mutex::new(Vec::new());
+    POOLS.lock().expect("no code panics while it holds the pools")
 }

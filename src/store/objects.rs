@@ -57,8 +57,8 @@ impl Store {
         if self.verified_path(file).is_err() {
             let object = self.object_path(file.hash);
             fs::set_permissions(path, Permissions::from_mode(fs::metadata(path)?.permissions().mode() & 0o444))?;
-            create_parent(&object)?;
-            fs::rename(path, &object)?;
+            // Its folder is nearly always there, so that is not checked first.
+            fs::rename(path, &object).or_else(|_| create_parent(&object).and_then(|()| fs::rename(path, &object)))?;
         }
         Ok(())
     }
