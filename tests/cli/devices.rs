@@ -1,5 +1,10 @@
 //! Choosing devices, on a machine that may have none.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use itertools::Itertools;
+
 use crate::project::{Project, STUDY};
 
 fn without_cards() -> Project {
@@ -25,6 +30,88 @@ fn auto_says_once_what_it_chose_and_only_if_a_network_runs() {
     let project = without_cards();
     let said = || project.xyexp("run e.yaml").exits(0).err.matches("--device auto: networks run on").count();
     assert_eq!([said(), said()], [1, 0]);
+}
+
+const THREE_CARDS: &str = "for n in 0 1 2; do echo \"GPU $n: Fake H$n (UUID: GPU-abc$n-ffff)\"; done";
+
+/// A project whose `nvidia-smi` runs this script.
+pub fn with_nvidia_smi(project: Project, script: &str) -> Project {
+    project.write("bin/nvidia-smi", format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(project.path("bin/nvidia-smi"), Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
+    project.with("PATH", &path)
+}
+
+/// Notes its device, and the cards that it sees if that is a GPU.
+pub const NOTE_DEVICE: &str =
+    r#"if grep -q '"device": "cuda"' "$XYEXP_JOB"; then echo "cuda $CUDA_VISIBLE_DEVICES"; else echo cpu; fi > device"#;
+
+/// A plugin that takes a GPU unasked, and one that takes it only on request.
+fn two_plugins(nvidia_smi: &str, visible: &str) -> Project {
+    let project = Project::new("stages: {eager: {kind: eager}, modest: {kind: modest}}");
+    project.plugin("eager", "gpu: true", NOTE_DEVICE);
+    project.plugin("modest", "", NOTE_DEVICE);
+    with_nvidia_smi(project, nvidia_smi).with("CUDA_VISIBLE_DEVICES", visible)
+}
+
+#[track_caller]
+fn devices_of_plugins(project: &Project, arguments: &str) -> [String; 2] {
+    project.run(&format!("--jobs 1 --force eager --force modest {arguments}"));
+    ["eager", "modest"].map(|stage| fs::read_to_string(project.export(stage).join("device")).unwrap().trim().to_owned())
+}
+
+#[test]
+fn a_plugin_gets_a_card_if_it_prefers_one_or_its_stage_asks() {
+    let project = two_plugins(THREE_CARDS, "2,GPU-abc0,7,1");
+    for (arguments, expected) in [
+        ("", ["cuda 2", "cpu"]),
+        ("--device cuda:1", ["cuda GPU-abc0", "cpu"]),
+        ("--set modest.resources.device=cuda:1 --set eager.resources.device=cpu", ["cpu", "cuda GPU-abc0"]),
+        ("--set modest.resources.device=cuda --device cpu", ["cpu", "cpu"]),
+        ("--set modest.resources.device=wgpu --set eager.resources.device=wgpu", ["cpu", "cpu"]),
+    ] {
+        assert_eq!(devices_of_plugins(&project, arguments), expected, "{arguments}");
+    }
+    let listed = project.xyexp("devices").exits(0).out;
+    let for_plugins = listed.lines().filter(|line| line.starts_with("plugins")).collect_vec();
+    assert_eq!(for_plugins, ["plugins: cuda:0 usable, Fake H2", "plugins: cuda:1 usable, Fake H0"]);
+}
+
+#[test]
+fn a_card_that_a_plugin_asks_for_and_lacks_is_refused_before_any_job() {
+    let asks = "--set modest.resources.device=cuda";
+    for (nvidia_smi, visible, arguments, words) in [
+        (THREE_CARDS, "0,1", "--device cuda:2", "there is no cuda:2, only cuda:0, cuda:1"),
+        (THREE_CARDS, "1,GPU-abc1", "--device cuda:1", "there is no cuda:1"),
+        (THREE_CARDS, "", asks, "`resources.device` of modest asks for cuda, but CUDA_VISIBLE_DEVICES"),
+        (THREE_CARDS, "5", asks, "leaves no card"),
+        ("echo no driver; exit 9", "-1", asks, "no driver"),
+    ] {
+        let project = two_plugins(nvidia_smi, visible);
+        project.xyexp(&format!("run e.yaml {arguments}")).exits(2).says(&[words]);
+        assert!(!project.path("cache").exists());
+    }
+}
+
+#[test]
+fn without_nvidia_smi_only_a_request_trusts_the_visible_devices() {
+    let project = two_plugins("exit 127", "3");
+    project.xyexp("run e.yaml").exits(0).says(&["--device auto: plugins run on the cpu"]);
+    assert_eq!(devices_of_plugins(&project, "--set modest.resources.device=cuda"), ["cpu", "cuda 3"]);
+    assert!(project.xyexp("devices").out.contains("plugins: cuda:0 only on request"));
+}
+
+#[test]
+fn two_jobs_never_hold_one_card_at_once() {
+    let project = Project::new("sweep: {x: [0, 1, 2, 3, 4, 5]}\nstages: {s: {kind: hold, x: $x}}");
+    // No job ends before both cards have been taken, which also shows that they are used side by side.
+    let script = r#"set -e; cd "$PROJECT"
+        mkdir "held-$CUDA_VISIBLE_DEVICES"; touch "used-$CUDA_VISIBLE_DEVICES"
+        for try in $(seq 600); do [ -e used-1 ] && [ -e used-2 ] && break; sleep 0.1; done
+        [ -e used-1 ]; [ -e used-2 ]; sleep 0.2; rmdir "held-$CUDA_VISIBLE_DEVICES""#;
+    project.plugin("hold", "gpu: true\nparams: {x: 0}", script);
+    let project = with_nvidia_smi(project, THREE_CARDS).with("CUDA_VISIBLE_DEVICES", "1,2");
+    assert_eq!(project.run("--jobs 6").len(), 6);
 }
 
 #[cfg(feature = "wgpu")]

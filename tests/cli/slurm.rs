@@ -5,6 +5,7 @@ mod endings;
 mod environment;
 mod limits;
 mod options;
+mod plugins;
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;

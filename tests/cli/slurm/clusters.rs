@@ -94,7 +94,7 @@ fn a_stage_on_another_cluster_than_its_input_is_submitted_after_it_within_that_c
     let stages = "stages: {first: {kind: mcmc, size: 4, temperatures: 1, samples: 20}, second: {kind: idle, inputs: {it: first}, resources: {device: cuda}}}";
     let Some(project) = on_clusters(stages) else { return };
     project.plugin("idle", "inputs: {it: any}", "true");
-    project.write("slurm.yaml", "options: [--time=60]\ngpu_options: [--clusters=west]");
+    project.write("slurm.yaml", "options: [--time=60]\ngpu_options: [--clusters=west, --gres=gpu:1]");
     let run = project.xyexp("run e.yaml --executor slurm --json").exits(0).says(&["waiting to submit `second`"]);
     assert_eq!(run.with_status("ran"), ["first", "second"]);
     assert_granted(&project, "first", &["Partition=main", "TimeLimit=01:00:00"]);

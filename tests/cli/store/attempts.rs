@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::process::Signal;
 
 use super::support::{checkpoint, has_resumed, long_project, stop_after_a_checkpoint, work_folders};
-use crate::project::{Project, copy_tree, files_in};
+use crate::project::{Finished, Project, copy_tree, files_in, signal, wait_until};
 
 /// Finishes the job on one core, and returns its core-seconds for each of its seconds.
 fn mean_cores(project: &Project) -> f64 {
@@ -87,6 +87,7 @@ fn a_failed_plugins_files_stay_until_the_next_attempt() {
             &format!("ls > seen; echo hours > weights; [ -e \"$PROJECT/mended\" ] || {ending}"),
         );
         let said = project.xyexp("run e.yaml").exits(1).err;
+        assert!(!said.contains("afresh"), "it left no checkpoint: {said}");
         project.xyexp("cache gc --yes").exits(0);
         let weights = files_in(&project.path("cache/work")).into_iter().find(|file| file.ends_with("weights")).unwrap();
         assert!(said.contains(weights.parent().unwrap().to_str().unwrap()), "{said}");
@@ -95,4 +96,38 @@ fn a_failed_plugins_files_stay_until_the_next_attempt() {
         assert_eq!(fs::read_to_string(project.export("s").join("seen")).unwrap(), "seen\n");
         assert_eq!(work_folders(&project), 0);
     }
+}
+
+/// Counts its attempts in its checkpoint, and then does as the project's file `then` says.
+fn counting_plugin() -> Project {
+    let project = Project::new("stages: {s: {kind: count}}");
+    let script = r#"checkpoint=$(sed -n 's/.*"checkpoint": "\(.*\)".*/\1/p' "$XYEXP_JOB")
+        printf x >> "$checkpoint/attempts"; cp "$checkpoint/attempts" .; . "$PROJECT/then""#;
+    project.plugin("count", "resumable: true", script);
+    project
+}
+
+fn attempts_kept(project: &Project, arguments: &str) -> usize {
+    project.write("then", "true");
+    project.run(arguments);
+    fs::read(project.export("s").join("attempts")).unwrap().len()
+}
+
+#[test]
+fn force_starts_afresh_after_a_failure_but_not_after_an_interrupt() {
+    for (arguments, kept) in [("", 2), ("--force s", 1)] {
+        let project = counting_plugin();
+        project.write("then", "exit 3");
+        project.xyexp("run e.yaml").exits(1).says(&["to start afresh, run with `--force s`"]);
+        assert_eq!(attempts_kept(&project, arguments), kept, "{arguments}");
+    }
+    let project = counting_plugin();
+    project.write("then", "exit 3");
+    project.xyexp("run e.yaml").exits(1);
+    project.write("then", "touch \"$PROJECT/started\"; sleep 600");
+    let run = project.start("run e.yaml");
+    wait_until("the plugin runs", || project.path("started").exists());
+    signal(&run, Signal::INT);
+    Finished::of(run).exits(130);
+    assert_eq!(attempts_kept(&project, "--force s"), 3);
 }
