@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use rustix::process::Signal;
 
 use super::add_gate;
-use super::support::{Shim, checkpoint, has_resumed, long_project, stop_after_a_checkpoint, work_folders};
+use super::support::{Shim, has_resumed, long_project, stop_after_a_checkpoint, work_folders};
 use crate::project::{Finished, Project, files_in, signal, wait_until};
 
 const FILE_SYSTEMS: [&str; 2] = ["missing", "local"];
@@ -137,8 +137,8 @@ fn a_job_killed_on_one_node_resumes_on_another() {
 #[test]
 fn a_run_that_was_taken_for_dead_stores_nothing_and_spoils_nothing() {
     let Some(shim) = Shim::build() else { return };
-    // It has a checkpoint, so its output is taken over, and it writes on through an open file and by path.
-    let script = r#"echo > ../checkpoint; exec 3>> out; folder=$PWD; touch "$PROJECT/started-$NODE"
+    // It has a checkpoint, so its work is taken over, and it writes on through an open file and by path.
+    let script = r#"echo $NODE >> ../checkpoint/nodes; exec 3>> out; folder=$PWD; touch "$PROJECT/started-$NODE"
         until [ -e "$PROJECT/go-$NODE" ]; do sleep 0.02; done
         echo $NODE >&3; mkdir -p "$folder"; echo $NODE >> "$folder/out"; touch "$PROJECT/ended-$NODE""#;
     let project = Project::new("stages: {s: {kind: writer}}");
@@ -149,7 +149,8 @@ fn a_run_that_was_taken_for_dead_stores_nothing_and_spoils_nothing() {
     age(&marks(&project));
     let second = shim.start("b", &project, "run e.yaml --json");
     wait_until("the second plugin runs", || project.path("started-b").exists());
-    assert!(checkpoint(&project).is_some());
+    let saved = files_in(&project.path("cache/work")).into_iter().find(|file| file.ends_with("checkpoint/nodes"));
+    assert_eq!(fs::read_to_string(saved.unwrap()).unwrap(), "a\nb\n");
     project.write("go-a", "");
     wait_until("the first plugin has ended", || project.path("ended-a").exists());
     signal(&first, Signal::CONT);
