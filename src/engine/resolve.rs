@@ -44,21 +44,14 @@ impl ResolvedInput {
         if self.gathered {
             InputContent::Gathered(self.results.iter().map(Handed::in_recipe).collect())
         } else {
-            InputContent::One(self.results[0].result.content)
+            InputContent::One(self.results[0].record.content())
         }
     }
 }
 
-#[derive(Clone)]
-struct KnownResult {
-    record: Arc<Record>,
-    /// [`Record::content`], worked out once.
-    content: Hash,
-}
-
 /// An earlier result as a job gets it.
 struct Handed {
-    result: KnownResult,
+    record: Arc<Record>,
     /// Its labels on the axes that the job is told of.
     axes: BTreeMap<String, String>,
     /// Only for a job that surveys the experiment.
@@ -74,9 +67,9 @@ struct Background {
 impl Handed {
     /// This must hold all that [`Self::open`] tells the job.
     fn in_recipe(&self) -> GatheredJob {
-        let mut job = GatheredJob { axes: self.axes.clone(), content: self.result.content, stage: None, took: None };
+        let mut job = GatheredJob { axes: self.axes.clone(), content: self.record.content(), stage: None, took: None };
         if let Some(Background { stage, cost }) = &self.background {
-            let provenance = &self.result.record.provenance;
+            let provenance = &self.record.provenance;
             let mut took = json!([provenance.seconds, provenance.core_seconds(), provenance.device, cost]);
             took.sort_all_objects();
             job.stage = Some(stage.clone());
@@ -86,7 +79,7 @@ impl Handed {
     }
 
     fn open(&self, store: &Store) -> Result<Artifact> {
-        let record = &self.result.record;
+        let record = &self.record;
         let mut artifact = Artifact {
             files: store.files(record)?,
             summary: record.summary.clone(),
@@ -119,7 +112,7 @@ enum Account {
 pub struct Resolver<'a> {
     experiment: &'a Experiment,
     store: &'a Store,
-    results: ById<JobId, Option<KnownResult>>,
+    results: ById<JobId, Option<Arc<Record>>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -128,7 +121,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn settle(&mut self, job: JobId, record: Arc<Record>) {
-        self.results[job] = Some(KnownResult { content: record.content(), record });
+        self.results[job] = Some(record);
     }
 
     /// The names of the stages whose results `job` still lacks.
@@ -199,13 +192,13 @@ impl<'a> Resolver<'a> {
         }
         let mut results = Vec::new();
         for parent in parents {
-            let result = self.results[parent].clone()?;
+            let record = self.results[parent].clone()?;
             let told =
                 self.experiment.jobs[parent].axes.iter().filter(|(axis, _)| surveys || !own_axes.contains_key(*axis));
             let axes = told.map(|(axis, label)| (axis.clone(), label.clone())).collect();
             let background = surveys
                 .then(|| Background { stage: self.experiment.stage_of(parent).name.clone(), cost: self.cost(parent) });
-            results.push(Handed { result, axes, background });
+            results.push(Handed { record, axes, background });
         }
         Some(ResolvedInput { gathered: feed.gathered, results })
     }
@@ -218,10 +211,10 @@ impl<'a> Resolver<'a> {
         let (mut cost, mut counted) = (Cost::default(), HashSet::new());
         let mut pending = vec![(job, Account::Sampling)];
         while let Some((job, account)) = pending.pop() {
-            let Some(result) = self.results[job].as_ref().filter(|_| counted.insert(job)) else { continue };
+            let Some(record) = self.results[job].as_ref().filter(|_| counted.insert(job)) else { continue };
             match account {
-                Account::Sampling => cost.sampling += result.record.provenance.core_seconds(),
-                Account::Training => cost.training += result.record.provenance.core_seconds(),
+                Account::Sampling => cost.sampling += record.provenance.core_seconds(),
+                Account::Training => cost.training += record.provenance.core_seconds(),
             }
             for port in &self.experiment.stage_of(job).kind.about().inputs {
                 let Some(feed) = self.experiment.jobs[job].inputs.get(&port.name) else { continue };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
@@ -41,7 +41,8 @@ impl Claim<'_> {
         for (file, path) in files.values().zip(&paths) {
             self.store.adopt(path, file)?;
         }
-        self.store.write_record(Record { key: self.key, recipe, files, summary, provenance }, replace, sync)
+        let record = Record { key: self.key, recipe, files, summary, provenance, content: OnceLock::new() };
+        self.store.write_record(record, replace, sync)
     }
 
     /// A file that is, or is reached through, a link has another owner: it is copied, never moved.

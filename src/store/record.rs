@@ -1,6 +1,7 @@
 //! What is remembered of a finished job, and its form on disk.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -46,12 +47,15 @@ pub struct Record {
     pub files: BTreeMap<String, StoredFile>,
     pub summary: Summary,
     pub provenance: Provenance,
+    /// Worked out once, since keys, the history and the results folder all ask for it. `files` never changes.
+    #[serde(skip)]
+    pub(super) content: OnceLock<Hash>,
 }
 
 impl Record {
     /// The hash of the artifact's content, which is what later keys see of it.
     pub fn content(&self) -> Hash {
-        Hash::of(&self.files)
+        *self.content.get_or_init(|| Hash::of(&self.files))
     }
 
     /// The name of its job's kind.
