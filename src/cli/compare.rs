@@ -8,6 +8,7 @@ use super::target::Target;
 use super::view::{self, JobResult, View, ViewedJob};
 use super::{past, print, say};
 use crate::report::{Comparison, Format};
+use crate::results::summarised;
 use crate::source::Invalid;
 use crate::stage::Registry;
 use crate::store::Run;
@@ -39,8 +40,7 @@ pub struct Compare {
 impl Compare {
     pub fn run(self, kinds: Registry) -> Result<()> {
         let (_, views) = view::open(&self.target, &self.runs, &self.stages, kinds)?;
-        let mut table = Table::new(&views);
-        let mut comparison = table.comparison(&self);
+        let mut comparison = Table::new(&views).comparison(&self);
         if let Some(by) = self.sort.as_ref().filter(|_| !comparison.entries.is_empty()) {
             comparison
                 .sort(by)
@@ -52,8 +52,7 @@ impl Compare {
         {
             say("note: no stage writes a summary, so there is nothing to compare");
         }
-        let keys = table.keys(&comparison);
-        print(comparison.render_with_keys(if self.json { Format::Json } else { self.format }, Some(&keys))?)
+        print(comparison.render(if self.json { Format::Json } else { self.format })?)
     }
 
     fn chosen<'v>(&self, view: &'v View) -> impl Iterator<Item = &'v ViewedJob> {
@@ -108,7 +107,7 @@ impl<'a> Table<'a> {
         let mut whole = Comparison::default();
         for (place, view) in self.views.iter().enumerate() {
             let summaries =
-                command.chosen(view).filter_map(|job| Some((job.stage.as_str(), &job.axes, &job.record()?.summary)));
+                command.chosen(view).filter_map(|job| Some(summarised(&job.stage, &job.axes, job.record()?)));
             for mut entry in Comparison::new(summaries).entries {
                 for parameter in &differing {
                     let cell = parameter.cell(self.jobs[place].matching(&parameter.stage, &entry.axes));
@@ -121,19 +120,5 @@ impl<'a> Table<'a> {
             }
         }
         whole
-    }
-
-    /// For each row, the keys of the jobs whose summaries it averages.
-    fn keys(&mut self, comparison: &Comparison) -> Vec<Vec<String>> {
-        let mut keys = Vec::new();
-        for entry in &comparison.entries {
-            let label = entry.axes.get(self.run_column);
-            let place = self.run_labels.iter().position(|other| Some(other) == label).unwrap_or(0);
-            let records = self.jobs[place].matching(&entry.stage, &entry.axes).iter().filter_map(|job| job.record());
-            keys.push(
-                records.filter(|record| !record.summary.is_empty()).map(|record| record.key.to_string()).collect(),
-            );
-        }
-        keys
     }
 }

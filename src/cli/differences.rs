@@ -7,12 +7,11 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::view::{View, ViewedJob};
-use crate::stage::Axes;
+use crate::stage::{Axes, SEED};
 use crate::store::{Hash, Record};
 use crate::text;
 
 /// The table averages over this axis, and so does not show it.
-const SEED: &str = "seed";
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Parameter {

@@ -33,9 +33,10 @@ fn describe_stage(experiment: &Experiment, id: StageId) -> Value {
     for axis in &stage.axes {
         described["axes"][axis] = distinct(jobs.iter().map(|job| job.axes[axis].clone()));
     }
-    for name in jobs.first().and_then(|job| job.params.as_object()).into_iter().flat_map(Map::keys) {
+    // The jobs of one stage may be of different models, each with parameters of its own.
+    for name in jobs.iter().filter_map(|job| job.params.as_object()).flat_map(Map::keys).unique() {
         let using = jobs.iter().filter(|job| !job.outlook.unused.contains(name));
-        described["params"][name] = distinct(using.map(|job| text::brief(&job.params[name])));
+        described["params"][name] = distinct(using.filter_map(|job| job.params.get(name)).map(text::brief));
     }
     described["inputs"] = distinct(experiment.sources(id).map(|source| experiment.stages[source].name.clone()));
     described

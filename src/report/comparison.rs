@@ -17,6 +17,17 @@ pub struct Entry {
     pub values: IndexMap<String, Estimate>,
     /// The values behind those means.
     pub repeats: IndexMap<String, Repeats>,
+    /// The keys of its jobs, where they are known.
+    pub keys: Vec<String>,
+}
+
+/// What a comparison takes from one job.
+pub struct Summarised<'a> {
+    pub stage: &'a str,
+    pub axes: &'a Axes,
+    pub summary: &'a Summary,
+    /// A report is not told it, since its own key would then depend on more than it shows.
+    pub key: Option<String>,
 }
 
 #[derive(Default)]
@@ -29,10 +40,11 @@ pub fn without_seed(axes: &Axes) -> Axes {
 }
 
 impl Comparison {
-    /// From each job's stage, labels and summary. A job without a summary has no row.
-    pub fn new<'a>(jobs: impl IntoIterator<Item = (&'a str, &'a Axes, &'a Summary)>) -> Self {
+    /// A job without a summary has no row.
+    pub fn new<'a>(jobs: impl IntoIterator<Item = Summarised<'a>>) -> Self {
         let mut entries = IndexMap::<_, Entry>::new();
-        for (stage, all_axes, summary) in jobs.into_iter().filter(|(.., summary)| !summary.is_empty()) {
+        for Summarised { stage, axes: all_axes, summary, key } in jobs.into_iter().filter(|job| !job.summary.is_empty())
+        {
             let axes = without_seed(all_axes);
             let entry = entries.entry((stage, axes.clone().into_iter().collect_vec())).or_insert_with(|| Entry {
                 stage: stage.to_owned(),
@@ -40,7 +52,9 @@ impl Comparison {
                 n: 0,
                 values: IndexMap::new(),
                 repeats: IndexMap::new(),
+                keys: Vec::new(),
             });
+            entry.keys.extend(key);
             entry.n += 1;
             let seed = all_axes.get(SEED).cloned().unwrap_or_default();
             for (column, &value) in summary {
@@ -135,19 +149,38 @@ impl Grid {
 }
 
 /// A mean with its standard error, to the digits that suit a column whose largest value is `scale`.
+///
+/// It gets more where those would leave fewer than two digits of a small value, or none of an error.
 pub fn show(estimate: &Estimate, scale: f64) -> String {
-    let number = |value: f64| match scale {
-        0.0 => "0".to_owned(),
-        ..1e-4 | 1e7.. => format!("{value:.2e}"),
-        ..1e-3 => format!("{value:.5}"),
-        ..1.0 => format!("{value:.4}"),
-        ..10.0 => format!("{value:.3}"),
-        _ => format!("{value:.1}"),
-    };
+    const MOST_DECIMALS: usize = 5;
+    let first_digit = |value: f64| if value == 0.0 { 0 } else { -value.abs().log10().floor() as usize };
     // A value that no seed changes, such as a ceiling, has only rounding for an error.
-    if estimate.error.is_nan() || estimate.error < 1e-12 * scale {
-        number(estimate.value)
-    } else {
-        format!("{} ± {}", number(estimate.value), number(estimate.error))
+    let has_error = estimate.error >= 1e-12 * scale;
+    let needed = first_digit(estimate.value / 10.0).max(if has_error { first_digit(estimate.error) } else { 0 });
+    let number = |value: f64| {
+        let decimals = match scale {
+            0.0 => return "0".to_owned(),
+            ..1e-4 | 1e7.. => return format!("{value:.2e}"),
+            ..1e-3 => 5,
+            ..1.0 => 4,
+            ..10.0 => 3,
+            _ => 1,
+        };
+        format!("{value:.*}", needed.clamp(decimals, MOST_DECIMALS))
+    };
+    if has_error { format!("{} ± {}", number(estimate.value), number(estimate.error)) } else { number(estimate.value) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_good_score_keeps_its_digits_beside_a_bad_one() {
+        let shown = |value, error| show(&Estimate { value, error }, 28.6);
+        assert_eq!(shown(28.6, 1.3), "28.6 ± 1.3");
+        assert_eq!(shown(11.41, 0.03), "11.41 ± 0.03");
+        assert_eq!(shown(0.1042, 0.004), "0.104 ± 0.004");
+        assert_eq!(shown(0.042, f64::NAN), "0.042");
     }
 }

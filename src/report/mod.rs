@@ -15,7 +15,7 @@ mod page;
 mod tabulate;
 
 pub use claims::Claim;
-pub use comparison::Comparison;
+pub use comparison::{Comparison, Summarised};
 pub use lattice::Picturing;
 pub use literature::Published;
 pub use page::Page;

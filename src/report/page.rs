@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Figure;
 use super::cases::{Group, MOST_FIGURES, cases_with};
 use super::claims::{self, Claim};
-use super::comparison::{Comparison, Entry, without_seed};
+use super::comparison::{Comparison, Entry, Summarised, without_seed};
 use super::curves::{Drawn, Panel};
 use super::literature::{self, Published, Sheet};
 use super::overview::Overview;
@@ -111,7 +111,12 @@ impl Page<'_> {
 
     /// The sections that come from the jobs' summaries, notes and timings.
     fn summary_sections(&self, overview: &Overview) -> Result<Vec<Section>> {
-        let comparison = Comparison::new(self.inputs.iter().map(|job| (job.stage.as_str(), &job.axes, &job.summary)));
+        let comparison = Comparison::new(self.inputs.iter().map(|job| Summarised {
+            stage: &job.stage,
+            axes: &job.axes,
+            summary: &job.summary,
+            key: None,
+        }));
         let mut claims = Section::new("claims", "Claims", claims::CAPTION);
         claims.sheets.extend(claims::verdicts(self.claims, &comparison, overview));
 

@@ -18,36 +18,29 @@ pub enum Format {
 }
 
 impl Comparison {
+    /// Only CSV and JSON, which programs read, show the jobs' keys.
     pub fn render(&self, format: Format) -> Result<String> {
-        self.render_with_keys(format, None)
-    }
-
-    /// `keys` holds, for each entry, the keys of its jobs. Only CSV and JSON, which programs read, show them.
-    pub fn render_with_keys(&self, format: Format, keys: Option<&[Vec<String>]>) -> Result<String> {
         let blocks = |render: fn(Grid) -> String| self.blocks().iter().map(|block| render(Grid::new(block))).join("\n");
         Ok(match format {
             Format::Table => blocks(terminal),
             Format::Markdown => blocks(markdown),
             Format::Latex => blocks(latex),
-            Format::Json => {
-                let rows =
-                    self.entries.iter().enumerate().map(|(row, entry)| json_row(entry, keys.map(|keys| &*keys[row])));
-                serde_json::to_string_pretty(&rows.collect_vec())? + "\n"
-            }
-            Format::Csv => self.csv(keys)?,
+            Format::Json => serde_json::to_string_pretty(&self.entries.iter().map(json_row).collect_vec())? + "\n",
+            Format::Csv => self.csv()?,
         })
     }
 
-    fn csv(&self, keys: Option<&[Vec<String>]>) -> Result<String> {
+    fn csv(&self) -> Result<String> {
         let (axes, columns) = names(&self.entries);
         let mut header = ["stage"].iter().chain(&axes).chain(&["n"]).map(|name| name.to_string()).collect_vec();
         header.extend(columns.iter().flat_map(|column| [column.to_string(), format!("{column}_stderr")]));
-        if keys.is_some() {
+        let has_keys = self.entries.iter().any(|entry| !entry.keys.is_empty());
+        if has_keys {
             header.push(if header.iter().any(|name| name == "keys") { "job_keys" } else { "keys" }.to_owned());
         }
         let mut writer = csv::Writer::from_writer(Vec::new());
         writer.write_record(header.iter().map(|name| spreadsheet_text(name)))?;
-        for (row, entry) in self.entries.iter().enumerate() {
+        for entry in &self.entries {
             let mut cells = vec![spreadsheet_text(&entry.stage)];
             cells.extend(axes.iter().map(|axis| spreadsheet_text(entry.axes.get(*axis).map_or("", String::as_str))));
             cells.push(entry.n.to_string());
@@ -55,7 +48,7 @@ impl Comparison {
                 let numbers = entry.values.get(*column).map_or([f64::NAN; 2], |one| [one.value, one.error]);
                 cells.extend(numbers.map(|number| if number.is_nan() { String::new() } else { number.to_string() }));
             }
-            cells.extend(keys.map(|keys| keys[row].join(" ")));
+            cells.extend(has_keys.then(|| entry.keys.join(" ")));
             writer.write_record(cells)?;
         }
         Ok(String::from_utf8(writer.into_inner()?)?)
@@ -69,11 +62,8 @@ pub fn spreadsheet_text(cell: &str) -> String {
     if is_formula { format!("'{cell}") } else { cell.to_owned() }
 }
 
-fn json_row(entry: &Entry, keys: Option<&[String]>) -> Value {
-    let mut row = json!({"stage": entry.stage, "axes": entry.axes, "n": entry.n});
-    if let Some(keys) = keys {
-        row["keys"] = json!(keys);
-    }
+fn json_row(entry: &Entry) -> Value {
+    let mut row = json!({"stage": entry.stage, "axes": entry.axes, "n": entry.n, "keys": entry.keys});
     for (name, estimate) in &entry.values {
         let name = if row.get(name).is_some() { format!("summary_{name}") } else { name.clone() };
         row[&name] = json!(estimate.value);

@@ -8,13 +8,19 @@ use itertools::Itertools;
 
 use crate::engine::Outcome;
 use crate::experiment::Experiment;
-use crate::report::Comparison;
+use crate::report::{Comparison, Summarised};
+use crate::stage::Axes;
+use crate::store::Record;
 
 /// The summaries of the jobs that have a result.
 pub fn comparison_of(experiment: &Experiment, outcomes: &[Outcome]) -> Comparison {
     Comparison::new(outcomes.iter().filter_map(|Outcome { job, record, .. }| {
-        Some((experiment.stage_of(*job).name.as_str(), &experiment.jobs[*job].axes, &record.as_ref()?.summary))
+        Some(summarised(&experiment.stage_of(*job).name, &experiment.jobs[*job].axes, record.as_ref()?))
     }))
+}
+
+pub fn summarised<'a>(stage: &'a str, axes: &'a Axes, record: &'a Record) -> Summarised<'a> {
+    Summarised { stage, axes, summary: &record.summary, key: Some(record.key.to_string()) }
 }
 
 /// A column, by its name and by how many later ones have that name too: an axis may be called `n`, like the count.

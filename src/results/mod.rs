@@ -25,7 +25,7 @@ use crate::store::{Hash, Store};
 use inventory::{Inventory, TOP};
 use publication::Publication;
 
-pub use comparison::comparison_of;
+pub use comparison::{comparison_of, summarised};
 pub use contents::folder_name;
 
 const REPORT: &str = "report.html";

@@ -42,7 +42,11 @@ fn assert_only_second_changes(project: &Project) {
     assert!(expected.contains_key("report.html") && expected["comparison.csv"].contains("second,,1,5,"));
     project.run("second --set second.value=7 --sweep x=1,3");
     expected.insert("second/table.csv".to_owned(), "r,g\n1,7\n2,0\n".to_owned());
-    expected.insert("comparison.csv".to_owned(), expected["comparison.csv"].replace("second,,1,5,", "second,,1,7,"));
+    let row = |value| {
+        let key = &project.comparison(&format!("second --set second.value={value}"))[0]["keys"][0];
+        format!("second,,1,{value},,{}", key.as_str().unwrap())
+    };
+    expected.insert("comparison.csv".to_owned(), expected["comparison.csv"].replace(&row(5), &row(7)));
     assert_eq!(contents(project, "results/study"), expected);
 }
 
@@ -69,8 +73,9 @@ fn runs_of_single_stages_add_up_to_the_whole_comparison() {
     let project = study();
     project.run("second");
     project.run("first");
-    let expected = "stage,x,n,score,score_stderr\nsecond,,1,5,\nfirst,1,1,1,\nfirst,2,1,2,\n";
-    assert_eq!(project.read("results/study/comparison.csv"), expected);
+    let comparison = project.read("results/study/comparison.csv");
+    let without_keys: Vec<_> = comparison.lines().map(|line| line.rsplit_once(',').unwrap().0).collect();
+    assert_eq!(without_keys, ["stage,x,n,score,score_stderr", "second,,1,5,", "first,1,1,1,", "first,2,1,2,"]);
 }
 
 #[test]
