@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
+use super::chosen::StageChoice;
 use super::say;
-use super::target::Target;
-use super::view::{self, JobResult};
 use crate::formats::files::copy_out;
 use crate::formats::{ANGLES, LOG_DENSITY, LOG_WEIGHT};
 use crate::results::folder_name;
@@ -17,11 +16,7 @@ use crate::stage::Registry;
 #[command(after_help = "Example:\n  xyexp export limited.yaml generated --set gamma=0 --to samples")]
 pub struct Export {
     #[command(flatten)]
-    target: Target,
-    stage: String,
-    /// Read this run of `xyexp history`, whatever the file says now
-    #[arg(long, value_name = "NUMBER|NAME", conflicts_with_all = ["set", "sweep"])]
-    run: Option<String>,
+    choice: StageChoice,
     /// The folder to copy into
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
@@ -29,19 +24,10 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, kinds: Registry) -> Result<()> {
-        let (store, viewed) = view::of_stage(&self.target, &self.run, &self.stage, kinds)?;
+        let (store, chosen) = self.choice.open(kinds)?;
         let mut jobs = Vec::new();
-        for job in viewed {
-            let name = job.name();
-            let record = match (job.result, &self.run) {
-                (JobResult::Stored(record), _) => record,
-                (JobResult::Deleted, _) => bail!("the result of {name} in that run has been deleted from the cache"),
-                (JobResult::NotComputed, Some(_)) => bail!("{name} has no result in that run"),
-                (JobResult::NotComputed, None) => {
-                    bail!("{name} has no current result; `xyexp run` with the same options computes it")
-                }
-            };
-            jobs.push((self.to.join(folder_name(&job.axes)), store.files(&record).context(name)?));
+        for job in chosen {
+            jobs.push((self.to.join(folder_name(&job.axes)), store.files(&job.record).context(job.name)?));
         }
         for (folder, files) in &jobs {
             let is_stray =

@@ -2,10 +2,12 @@
 
 mod cache;
 mod cards;
+mod chosen;
 mod compare;
 mod devices;
 mod differences;
 mod export;
+mod files;
 mod gc;
 mod graph;
 mod history;
@@ -22,6 +24,7 @@ mod run;
 mod schema;
 mod signals;
 mod slurm;
+mod table;
 mod target;
 mod view;
 mod worker;
@@ -62,6 +65,8 @@ enum Command {
     Plan(plan::Plan),
     Compare(compare::Compare),
     Export(export::Export),
+    Table(table::Table),
+    Files(files::Files),
     Logs(logs::Logs),
     History(history::History),
     Graph(graph::Graph),
@@ -102,6 +107,8 @@ fn dispatch(command: Command, kinds: Registry) -> Result<()> {
         Command::Plan(command) => command.run(kinds),
         Command::Compare(command) => command.run(kinds),
         Command::Export(command) => command.run(kinds),
+        Command::Table(command) => command.run(kinds),
+        Command::Files(command) => command.run(kinds),
         Command::Logs(command) => command.run(kinds),
         Command::History(command) => command.run(),
         Command::Graph(command) => command.run(kinds),

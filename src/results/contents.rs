@@ -1,18 +1,16 @@
 //! The files that one stage puts into the results folder.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::inventory::TOP;
+use super::join::{Cells, Piece, join_tables};
 use crate::experiment::{Experiment, StageSpec};
-use crate::formats::Table;
 use crate::formats::files::copy_out;
-use crate::report::spreadsheet_text;
 use crate::stage::Axes;
 use crate::store::{Hash, Record, Store};
 use crate::text;
@@ -49,12 +47,6 @@ pub struct FinishedStage<'a> {
     pub jobs: Vec<FinishedJob<'a>>,
 }
 
-/// One job's share of a joined table.
-struct Piece<'a> {
-    axes: &'a Axes,
-    path: PathBuf,
-}
-
 impl FinishedStage<'_> {
     /// The hash of all that its files are made from.
     pub fn digest(&self) -> Hash {
@@ -80,7 +72,10 @@ impl FinishedStage<'_> {
             }
         }
         for (name, pieces) in tables {
-            join_tables(&self.stage.axes, &pieces, &root.join(&name)).with_context(|| format!("cannot join {name}"))?;
+            let path = root.join(&name);
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            join_tables(&pieces, Cells::SafeForSpreadsheets, File::create(path)?)
+                .with_context(|| format!("cannot join {name}"))?;
             names.push(name);
         }
         Ok(names)
@@ -89,31 +84,4 @@ impl FinishedStage<'_> {
 
 fn joined(steps: &[&str]) -> String {
     steps.iter().filter(|step| !step.is_empty()).join("/")
-}
-
-/// One table from those of a stage's jobs, with a column for each axis and the union of their own.
-fn join_tables(axes: &[String], pieces: &[Piece], path: &Path) -> Result<()> {
-    let tables: Vec<_> = pieces.iter().map(|piece| Table::open(&piece.path)).try_collect()?;
-    let columns: IndexSet<&String> = tables.iter().flat_map(|table| &table.columns).collect();
-    let axis_column = |axis: &String| if columns.contains(axis) { format!("axis_{axis}") } else { axis.clone() };
-    let header = axes.iter().map(axis_column).chain(columns.iter().copied().cloned());
-
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut writer = csv::Writer::from_path(path)?;
-    writer.write_record(header.map(|name| spreadsheet_text(&name)))?;
-    for (piece, table) in pieces.iter().zip(&tables) {
-        let labels = piece.axes.values().map(|label| spreadsheet_text(label)).collect_vec();
-        let own: IndexSet<&String> = table.columns.iter().collect();
-        let places = columns.iter().map(|column| own.get_index_of(column)).collect_vec();
-        table.for_each_row(|row| {
-            let cells = places.iter().map(|place| place.map(|place| published(&row[place])).unwrap_or_default());
-            Ok(writer.write_record(labels.iter().cloned().chain(cells))?)
-        })?;
-    }
-    Ok(writer.flush()?)
-}
-
-/// A number loses its padding, with which ` -1.5` would be taken for a formula.
-fn published(cell: &str) -> String {
-    if cell.trim().parse::<f64>().is_ok() { cell.trim().to_owned() } else { spreadsheet_text(cell) }
 }

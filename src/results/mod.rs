@@ -6,6 +6,7 @@
 mod comparison;
 mod contents;
 mod inventory;
+mod join;
 mod location;
 mod owner;
 mod publication;
@@ -27,6 +28,7 @@ use publication::Publication;
 
 pub use comparison::{comparison_of, summarised};
 pub use contents::folder_name;
+pub use join::{Cells, Piece, join_tables};
 
 const REPORT: &str = "report.html";
 const COMPARISON: &str = "comparison.csv";

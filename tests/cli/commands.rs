@@ -1,6 +1,7 @@
 //! `compare`, `export`, `graph`, `kinds`, `init` and the results folder.
 
 mod parameters;
+mod reading;
 mod results;
 
 use crate::project::{Project, STUDY, files_in};
