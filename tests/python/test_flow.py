@@ -1,4 +1,4 @@
-"""The example model, plugins/flow, at a tiny size. Needs PyTorch, and the binary in $XYEXP."""
+"""The example model, plugins/flow, at a tiny size. Needs PyTorch, and the installed package."""
 
 import csv
 import json
@@ -16,7 +16,7 @@ TINY = ["flow.yaml", *(f"--set={value}" for value in ["model=flow", "width=16", 
 
 
 def start(project: Path, *arguments: str) -> subprocess.Popen[str]:
-    command = [os.environ["XYEXP"], *arguments]
+    command = ["xyexp", *arguments]
     return subprocess.Popen(command, cwd=project, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
 

@@ -1,11 +1,10 @@
 """NumPy, safetensors and a JSON Schema validator open what xyexp writes, and the example plugins work.
 
-Needs the binary in $XYEXP. `.ci/run` runs these.
+Needs the installed package. `.ci/run` runs these.
 """
 
 import csv
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -27,7 +26,7 @@ stages:
 
 
 def xyexp(project: Path, *arguments: str) -> None:
-    subprocess.run([os.environ["XYEXP"], *arguments], cwd=project, check=True)
+    subprocess.run(["xyexp", *arguments], cwd=project, check=True)
 
 
 def column(path: Path, name: str) -> list[float]:
