@@ -58,7 +58,15 @@ def main() -> None:
     their_cold, their_idle = cold_and_idle(plugin, lambda: measure(snakemake, plugin.folder))
     print_header(f"{JOBS} jobs", "cold, ms", "core-ms", "ratio", "nothing to do, ms", "core-ms", "ratio")
     print_row(
-        ["Snakemake, a shell command each", their_cold.wall, their_cold.cores, "", their_idle.wall, their_idle.cores, ""]
+        [
+            "Snakemake, a shell command each",
+            their_cold.wall,
+            their_cold.cores,
+            "",
+            their_idle.wall,
+            their_idle.cores,
+            "",
+        ]
     )
     for name, project in [("xyexp, a small `mcmc` each", built_in), ("xyexp, a shell plugin each", plugin)]:
         cold, idle = cold_and_idle(project, project.run)

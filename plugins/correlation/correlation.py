@@ -1,12 +1,9 @@
 """Writes correlation.csv: the mean of cos(θ(x) - θ(x + r)) along both axes, with jackknife errors."""
 
-import csv
-import json
-import os
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
+
+import xyexp
 
 BLOCKS = 32
 
@@ -29,23 +26,20 @@ def weighted_mean(values: NDArray[np.float64], weights: NDArray[np.float64]) -> 
 
 
 def main() -> None:
-    job = json.loads(Path(os.environ["XYEXP_JOB"]).read_text())
-    folder = Path(job["inputs"]["samples"])
-    angles = np.load(folder / "angles.npy", mmap_mode="r")
-    _, samples, size, _ = angles.shape
-    weighted = (folder / "log_weight.npy").exists()
-    log_weights = np.load(folder / "log_weight.npy") if weighted else np.zeros(angles.shape[:2])
-    distances = min(job["params"]["max_distance"], size // 2) + 1
+    job = xyexp.job()
+    given = job.input("samples").configurations()
+    _, samples, size, _ = given.angles.shape
+    log_weights = np.zeros(given.angles.shape[:2]) if given.log_weight is None else given.log_weight
+    distances = min(job.params["max_distance"], size // 2) + 1
     chunk = max(1, 2**20 // size**2)
 
-    with open("correlation.csv", "w", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(["temperature", "distance", "correlation", "correlation_error"])
-        for index, temperature in enumerate(np.load(folder / "temperatures.npy")):
-            parts = [per_sample(angles[index, first : first + chunk], distances) for first in range(0, samples, chunk)]
-            weights = np.exp(log_weights[index] - log_weights[index].max())
-            for distance, values in enumerate(np.concatenate(parts).astype(np.float64).T):
-                table.writerow([temperature, distance, *weighted_mean(values, weights)])
+    rows = []
+    for temperature, angles, log_weight in zip(given.temperatures, given.angles, log_weights):
+        parts = [per_sample(angles[first : first + chunk], distances) for first in range(0, samples, chunk)]
+        weights = np.exp(log_weight - log_weight.max())
+        for distance, values in enumerate(np.concatenate(parts).T):
+            rows.append([temperature, distance, *weighted_mean(values, weights)])
+    job.save_table("correlation.csv", ["temperature", "distance", "correlation", "correlation_error"], rows)
 
 
 if __name__ == "__main__":

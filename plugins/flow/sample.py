@@ -1,35 +1,30 @@
 """Draws from a trained flow. Writes angles.npy and log_density.npy."""
 
-import json
-import os
-from pathlib import Path
-
-import numpy as np
 import torch
 from flow import Flow
+
+import xyexp
 
 BATCH_SITES = 2**18
 
 
 def main() -> None:
-    job = json.loads(Path(os.environ["XYEXP_JOB"]).read_text())
-    size, samples, device = job["size"], job["samples"], job["device"]
-    torch.set_num_threads(job["cpus"])
-    torch.manual_seed(job["seed"])
-    flow = Flow(size, job["params"]["width"], job["params"]["stretches"]).to(device).requires_grad_(False)
-    flow.load_state_dict(torch.load(Path(job["inputs"]["model"]) / "weights.pt", map_location=device))
+    job = xyexp.job()
+    torch.set_num_threads(job.cpus)
+    torch.manual_seed(job.seed)
+    flow = Flow(job.size, job.params["width"], job.params["stretches"]).to(job.device).requires_grad_(False)
+    flow.load_state_dict(torch.load(job.input("model").path / "weights.pt", map_location=job.device))
 
-    shape, batch = (len(job["temperatures"]), samples), max(1, BATCH_SITES // size**2)
-    angles, log_density = np.empty((*shape, size, size), np.float32), np.empty(shape)
-    for row, temperature in enumerate(job["temperatures"]):
-        for first in range(0, samples, batch):
-            temperatures = torch.full((min(batch, samples - first),), float(temperature), device=device)
+    angles = job.new_angles(job.temperatures, job.samples, job.size)
+    log_density = job.new_log_density()
+    batch = max(1, BATCH_SITES // job.size**2)
+    for row, temperature in enumerate(job.temperatures):
+        for first in range(0, job.samples, batch):
+            temperatures = torch.full((min(batch, job.samples - first),), temperature, device=job.device)
             drawn = flow.draw(temperatures)
-            angles[row, first : first + batch] = drawn.view(-1, size, size).cpu()
+            angles[row, first : first + batch] = drawn.view(-1, job.size, job.size).cpu()
             log_density[row, first : first + batch] = flow.log_density(drawn, temperatures).cpu()
-        Path(job["progress"]).write_text(f"{row + 1}/{shape[0]}")
-    np.save("angles.npy", angles)
-    np.save("log_density.npy", log_density)
+        job.progress(row + 1, len(angles))
 
 
 if __name__ == "__main__":

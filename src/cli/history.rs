@@ -1,5 +1,6 @@
 //! `xyexp history`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -135,13 +136,20 @@ impl History {
                 plugins.insert(path, json!({"hash": hash, "text": source}));
             }
         }
+        let software = software(store, run)?;
         if self.json {
             let mut shown = json!(Listed::of(run));
-            (shown["text"], shown["plugins"]) = (text, plugins.into());
+            shown["text"] = text;
+            shown["plugins"] = plugins.into();
+            shown["software"] = json!(software);
             return print(format!("{shown}\n"));
         }
         let mut shown =
             format!("{}\nxyexp {} on {}\n", table(&[run]), text::printable(&run.version), text::printable(&run.host));
+        for (stage, versions) in &software {
+            let list = versions.iter().map(|(name, all)| format!("{name} {}", all.iter().join(" or "))).join(", ");
+            shown += &format!("\n{}\n", text::printable(&format!("{stage} ran with {list}")));
+        }
         if let Some((place, text)) = run.place.as_ref().zip(text.as_str()) {
             shown += &quoted(&place.file, text);
         }
@@ -151,6 +159,21 @@ impl History {
         }
         print(shown)
     }
+}
+
+/// For each program or library, the versions that the jobs of one stage were computed with.
+type Versions = BTreeMap<String, BTreeSet<String>>;
+
+/// The software behind a run's results by stage, also where an earlier run has computed them.
+fn software(store: &Store, run: &Run) -> Result<BTreeMap<String, Versions>> {
+    let mut stages = BTreeMap::<String, Versions>::new();
+    for job in store.jobs_of(run)? {
+        let Some(record) = job.edition().and_then(|edition| store.record_of(edition)) else { continue };
+        for (name, version) in record.provenance.software {
+            stages.entry(job.stage.clone()).or_default().entry(name).or_default().insert(version);
+        }
+    }
+    Ok(stages)
 }
 
 /// A file under its name, without anything that a terminal would act on.

@@ -122,6 +122,20 @@ pub struct Order {
     pub device: Device,
 }
 
+impl Order {
+    fn software_file(&self) -> PathBuf {
+        self.scratch.join("software.json")
+    }
+
+    /// What the job has passed to [`Job::record_software`], in whichever process it ran.
+    pub(crate) fn recorded_software(&self) -> BTreeMap<String, String> {
+        serde_json::from_slice(&fs::read(self.software_file()).unwrap_or_default()).unwrap_or_default()
+    }
+}
+
+/// What a job logs when it has accepted its checkpoint. The log is the one trace of that which outlives a kill.
+pub(crate) const RESUMED: &str = "resuming from a checkpoint";
+
 /// The error with which a job gives way to Ctrl-C or SIGTERM.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -232,6 +246,11 @@ impl<'a> Job<'a> {
         Ok(fs::write(self.folder().join(NOTES), lines.join("\n") + "\n")?)
     }
 
+    /// Adds the versions of other programs and libraries, by name, to the result's provenance.
+    pub fn record_software(&self, versions: &BTreeMap<String, String>) -> Result<()> {
+        Ok(fs::write(self.order.software_file(), serde_json::to_vec(versions)?)?)
+    }
+
     /// Moves the job's progress bar.
     pub fn progress(&self, done: usize, total: usize) {
         self.progress_with(done, total, "");
@@ -265,7 +284,7 @@ impl<'a> Job<'a> {
     pub fn load_checkpoint<T: DeserializeOwned>(&self) -> Option<T> {
         let state = Checkpoints::load(&self.order.checkpoint);
         if state.is_some() {
-            tracing::info!("resuming from a checkpoint");
+            tracing::info!("{RESUMED}");
         } else {
             self.empty_folder();
         }

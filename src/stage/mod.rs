@@ -10,7 +10,7 @@ pub(crate) mod parameters;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -23,6 +23,7 @@ use crate::formats::Manifest;
 
 pub use capabilities::{Capabilities, GpuUse};
 pub use device::{Device, DeviceChoice};
+pub(crate) use job::RESUMED;
 pub use job::{
     Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, Progress, SEED, SUMMARY, Summary, job_name,
 };
@@ -131,6 +132,21 @@ impl Outside {
     /// All of a file or folder.
     pub fn whole(path: PathBuf) -> Self {
         Self { path, without: Vec::new() }
+    }
+
+    /// Where the path that a file has `written` leads. In an unpacked archive, that is the copy which came with it.
+    pub fn locate(project: &Path, written: &Path) -> PathBuf {
+        let archived = project.join(Self::place_in_archive(written));
+        if archived.exists() { archived } else { project.join(written) }
+    }
+
+    /// A path within the project keeps its place. Any other gets one, since the file's text is archived unchanged.
+    pub(crate) fn place_in_archive(written: &Path) -> PathBuf {
+        if written.components().all(|step| matches!(step, Component::Normal(_) | Component::CurDir)) {
+            return written.to_owned();
+        }
+        let folder = blake3::hash(written.as_os_str().as_encoded_bytes()).to_hex();
+        Path::new("imported").join(&folder[..12]).join(written.file_name().unwrap_or_default())
     }
 
     /// Of the files below it by their relative names, those that the job sees.

@@ -22,7 +22,7 @@ mod temperatures;
 mod train;
 mod transition;
 
-pub use plugin::add_plugins;
+pub use plugin::{add_plugins, code_of_plugins};
 
 use std::sync::Arc;
 

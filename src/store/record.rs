@@ -31,6 +31,9 @@ pub struct Provenance {
     /// The same, each attempt times its cores. Format 1 lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub core_seconds: Option<f64>,
+    /// The versions of other programs and libraries that the job has named.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub software: BTreeMap<String, String>,
 }
 
 impl Provenance {

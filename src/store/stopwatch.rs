@@ -13,11 +13,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::{Claim, remove_whatever, sealed};
+use crate::stage::RESUMED;
 
 const NOTE: &str = "attempts";
-
-/// What a job logs when it has accepted its checkpoint. The log is the one trace of that which outlives a kill.
-const RESUMED: &str = "resuming from a checkpoint";
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Spent {

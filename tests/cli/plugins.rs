@@ -2,6 +2,7 @@
 
 mod abilities;
 mod models;
+mod python;
 
 use std::fs;
 use std::path::Path;

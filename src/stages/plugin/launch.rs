@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Plugin;
 use super::inputs::LaidOut;
+use super::python::{self, Python};
 use crate::formats::files::{copy_out, files_under};
 use crate::stage::{Device, GpuUse, Job, Params};
 
@@ -21,14 +22,14 @@ const VISIBLE_CARDS: &str = "CUDA_VISIBLE_DEVICES";
 const POLL: Duration = Duration::from_millis(200);
 
 /// A command without a shell, in which a word that names a file in `folder` means that file.
-pub fn command(words: &[Value], folder: &Path) -> Command {
+pub fn command(words: &[Value], folder: &Path, python: &Python) -> Result<Command> {
     let mut words = words.iter().map(|word| {
         let word = word.as_str().map_or_else(|| word.to_string(), str::to_owned);
         Some(folder.join(&word)).filter(|path| path.is_file()).unwrap_or_else(|| word.into())
     });
-    let mut command = Command::new(words.next().unwrap_or_default());
+    let mut command = python.command(words.next().unwrap_or_default().into())?;
     command.args(words).stdin(Stdio::null());
-    command
+    Ok(command)
 }
 
 pub struct Launch<'a> {
@@ -54,7 +55,8 @@ impl Launch<'_> {
         }
         let log = File::options().append(true).open(&order.log)?;
         let log_start = log.metadata()?.len();
-        let mut command = self.prepare()?;
+        let python = Python::of_plugin(&self.plugin.name)?;
+        let mut command = self.prepare(&python)?;
         let started = command.current_dir(job.folder()).stdout(log.try_clone()?).stderr(log).spawn();
         let status = started.map(|child| self.wait(child));
         // Only a folder that holds something counts as a checkpoint.
@@ -64,14 +66,18 @@ impl Launch<'_> {
         job.continue_or_stop()?;
         self.inputs.check_untouched()?;
         ensure!(status.success(), "the plugin ended with {status}{}", tail(&order.log, log_start)?);
-        Ok(())
+        // A plugin that has succeeded does not fail for want of this list.
+        match python.libraries(&command) {
+            Ok(versions) if !versions.is_empty() => job.record_software(&versions),
+            _ => Ok(()),
+        }
     }
 
     fn progress_file(&self) -> PathBuf {
         self.job.order.scratch.join("progress")
     }
 
-    fn prepare(&self) -> Result<Command> {
+    fn prepare(&self, python: &Python) -> Result<Command> {
         let (plugin, order) = (self.plugin, self.job.order);
         // A copy without litter: Python would trust a stale .pyc whose source has kept its size and time.
         let copy = order.scratch.join("project");
@@ -95,12 +101,12 @@ impl Launch<'_> {
         let job_file = order.scratch.join("job.json");
         fs::write(&job_file, serde_json::to_vec_pretty(&description)?)?;
 
-        let mut command = command(self.words, &copy.join(&plugin.folder));
+        let mut command = command(self.words, &copy.join(&plugin.folder), python)?;
         command.env("XYEXP_JOB", job_file).env("PYTHONUNBUFFERED", "1");
         command.envs(self.visible_cards().map(|cards| (VISIBLE_CARDS, cards)));
-        if !plugin.declaration.uses.is_empty() {
-            command.env("PYTHONPATH", self.python_path(&copy)?);
-        }
+        let package = order.scratch.join("xyexp.zip");
+        python::write_package(&package)?;
+        command.env("PYTHONPATH", self.python_path(&copy, package)?);
         Ok(command)
     }
 
@@ -116,13 +122,24 @@ impl Launch<'_> {
         }
     }
 
-    /// Lets Python import what the plugin uses: a shared file, a shared folder as a package, or a module within it.
-    fn python_path(&self, copy: &Path) -> Result<OsString> {
+    /// Lets Python import `xyexp` from `package`, and what the plugin uses: a shared file, a shared folder as a
+    /// package, or a module within it.
+    fn python_path(&self, copy: &Path, package: PathBuf) -> Result<OsString> {
         let used = self.plugin.declaration.uses.iter().map(|path| copy.join(path));
         let places = used.flat_map(|path| [path.parent().map(Path::to_owned), path.is_dir().then_some(path)]).flatten();
         let inherited = std::env::var_os("PYTHONPATH").unwrap_or_default();
         let inherited = std::env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
-        std::env::join_paths(places.unique().chain(inherited)).context("PYTHONPATH cannot hold the cache's path")
+        let all = places.unique().chain([package]).map(|path| self.listable(path));
+        std::env::join_paths(all.chain(inherited)).context("PYTHONPATH cannot hold a name with a colon")
+    }
+
+    /// A list of paths cannot hold one with a colon. That is given from the folder in which the command starts.
+    fn listable(&self, path: PathBuf) -> PathBuf {
+        let beside_folder = self.job.folder().parent().and_then(|work| path.strip_prefix(work).ok());
+        match beside_folder {
+            Some(rest) if path.to_string_lossy().contains(':') => Path::new("..").join(rest),
+            _ => path,
+        }
     }
 
     /// Waits for the command, and meanwhile shows its progress.

@@ -6,6 +6,7 @@ mod kind;
 mod launch;
 mod model;
 mod outputs;
+mod python;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,7 +14,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
 use serde_json::Value;
 
 use crate::stage::parameters::conform;
@@ -21,16 +21,14 @@ use crate::stage::{Capabilities, GpuUse, Outlook, Outside, Params, Problem, Regi
 use declaration::Declaration;
 use kind::PluginKind;
 use model::PluginModel;
+use python::Python;
 
 const PLUGINS: &str = "plugins";
 
 /// Adds the plugins of `project` to `registry`.
 pub fn add_plugins(registry: &mut Registry, project: &Path) {
-    let entries = fs::read_dir(project.join(PLUGINS)).into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.path().join(declaration::FILE).exists()).map(|entry| entry.file_name());
     let mut models = super::built_in_models();
-    for folder in folders.sorted() {
-        let (name, folder) = (folder.to_string_lossy().into_owned(), Path::new(PLUGINS).join(folder));
+    for (name, folder) in folders(project) {
         let declaration = match Declaration::read(project, &folder) {
             Ok(declaration) => declaration,
             Err(invalid) => {
@@ -51,6 +49,23 @@ pub fn add_plugins(registry: &mut Registry, project: &Path) {
         }
     }
     super::offer_models(registry, models);
+}
+
+/// The folders of the wanted plugins and all that they use, from the project folder.
+pub fn code_of_plugins(project: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let mut code = Vec::new();
+    for (_, folder) in folders(project).into_iter().filter(|(name, _)| is_wanted(name)) {
+        code.extend(Declaration::read(project, &folder).into_iter().flat_map(|declaration| declaration.uses));
+        code.push(folder);
+    }
+    code
+}
+
+/// Each plugin's folder by its name, from the project folder.
+fn folders(project: &Path) -> BTreeMap<String, PathBuf> {
+    let entries = fs::read_dir(project.join(PLUGINS)).into_iter().flatten().flatten();
+    let names = entries.filter(|entry| entry.path().join(declaration::FILE).exists()).map(|entry| entry.file_name());
+    names.map(|name| (name.to_string_lossy().into_owned(), Path::new(PLUGINS).join(name))).collect()
 }
 
 /// What a plugin's kind and a plugin's model have in common.
@@ -110,7 +125,7 @@ impl Plugin {
             return Ok(None);
         }
         let folder = self.project.join(&self.folder);
-        let mut command = launch::command(&self.declaration.fingerprint, &folder);
+        let mut command = launch::command(&self.declaration.fingerprint, &folder, &Python::of_plugin(&self.name)?)?;
         let output = command.current_dir(&folder).output();
         let output = output.with_context(|| format!("cannot start {}", command.get_program().display()))?;
         ensure!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
