@@ -1,18 +1,20 @@
 //! `xyexp cache`.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use itertools::Itertools;
 
 use super::gc::Gc;
 use super::needs::needs;
 use super::recording::{Invocation, Recording};
+use super::signals::stop_flag;
 use super::target::{self, CacheChoice, ExperimentChoice, local_project};
 use super::{print, say};
-use crate::engine;
-use crate::stage::Registry;
+use crate::engine::{self, Outcome};
+use crate::stage::{Interrupted, Registry};
 use crate::store::{Ending, Store};
 use crate::text;
 
@@ -61,28 +63,45 @@ impl Cache {
         let from = Store::open(&self.cache.folder(&experiment.project))?;
         let mut outcomes = engine::current(experiment, &from, &experiment.select(&[])?)?;
         let target = create(to)?;
-        target.seen_outside().clone_from(&from.seen_outside());
         let invocation =
             Invocation { experiment, source: &source, overrides: &overrides, name: None, stages: &[], forced: &[] };
-        let recording = Recording::start(&target, &invocation)?;
-        let gc = target.hold_off_gc();
-        recording.live.register(&outcomes.iter().filter_map(|outcome| outcome.key).collect_vec())?;
-        drop(gc);
-        let (mut new, mut there) = (0, 0);
-        for record in outcomes.iter_mut().filter_map(|outcome| outcome.record.as_mut()) {
-            if let Some(stored) = target.lookup(record.key) {
-                (*record, there) = (stored, there + 1);
-            } else {
-                (*record, new) = (target.copy_from(&from, record)?, new + 1);
-            }
-        }
-        recording.finish(&outcomes, Ending::Copied)?;
+        let new = copy_results(&invocation, &mut outcomes, &from, &target, &*stop_flag()?)?;
+        let there = outcomes.iter().filter(|outcome| outcome.record.is_some()).count() - new;
         let stale = outcomes.len() - new - there;
         print(format!(
             "copied {new} jobs to {}; {there} were there already, and {stale} have no result yet\n",
             to.display()
         ))
     }
+}
+
+/// Adds the results to the cache `to`, as a run of its history, and returns how many it lacked.
+///
+/// Where it has a result already, that stays, and takes the place of the one in `outcomes`.
+pub fn copy_results(
+    invocation: &Invocation,
+    outcomes: &mut [Outcome],
+    from: &Store,
+    to: &Store,
+    stop: &AtomicBool,
+) -> Result<usize> {
+    to.seen_outside().clone_from(&from.seen_outside());
+    let recording = Recording::start(to, invocation)?;
+    let gc = to.hold_off_gc();
+    recording.live.register(&outcomes.iter().filter_map(|outcome| outcome.key).collect_vec())?;
+    drop(gc);
+    let mut new = 0;
+    for record in outcomes.iter_mut().filter_map(|outcome| outcome.record.as_mut()) {
+        ensure!(!stop.load(Ordering::Relaxed), Interrupted);
+        if let Some(stored) = to.lookup(record.key) {
+            *record = stored;
+        } else {
+            *record = to.copy_from(from, record)?;
+            new += 1;
+        }
+    }
+    recording.finish(outcomes, Ending::Copied)?;
+    Ok(new)
 }
 
 /// Opens a cache for writing, and says what had to be mended.

@@ -1,5 +1,6 @@
 //! The command line: each command parses its arguments, calls the library and prints.
 
+mod archive;
 mod cache;
 mod cards;
 mod chosen;
@@ -69,6 +70,7 @@ enum Command {
     Files(files::Files),
     Logs(logs::Logs),
     History(history::History),
+    Archive(archive::Archive),
     Graph(graph::Graph),
     Cancel(slurm::Cancel),
     Cache(cache::Cache),
@@ -109,6 +111,7 @@ fn dispatch(command: Command, kinds: Registry) -> Result<()> {
         Command::Export(command) => command.run(kinds),
         Command::Table(command) => command.run(kinds),
         Command::Files(command) => command.run(kinds),
+        Command::Archive(command) => command.run(kinds),
         Command::Logs(command) => command.run(kinds),
         Command::History(command) => command.run(),
         Command::Graph(command) => command.run(kinds),

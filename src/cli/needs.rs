@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 
 use super::past;
-use super::recording::text_of;
 use super::target::{self, EXPERIMENTS};
 use crate::engine;
 use crate::experiment::Overrides;
@@ -92,7 +91,7 @@ fn renamed(store: &Store, run: &Run, project: &Path) -> Option<PathBuf> {
     let files = entries.flatten().map(|entry| entry.path());
     let is_yaml =
         |file: &PathBuf| file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml") && file.is_file();
-    files.filter(is_yaml).find(|file| Source::read(file).is_ok_and(|source| text_of(&source) == text))
+    files.filter(is_yaml).find(|file| Source::read(file).is_ok_and(|source| source.text() == text))
 }
 
 /// The keys of the jobs that the file asks for as it is now, without overrides.

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 
-use super::recording::{Invocation, run_job, source_with, text_of};
+use super::recording::{Invocation, run_job};
 use super::target;
 use crate::engine;
 use crate::experiment::Overrides;
-use crate::source::Invalid;
+use crate::source::{Invalid, Source};
 use crate::stage::{Registry, job_name};
 use crate::store::{Ending, Hash, History, Place, Run, RunJob, Store, Whereabouts};
 use crate::text;
@@ -103,7 +103,7 @@ pub fn check_name_is_free(store: &Store, invocation: &Invocation) -> Result<()> 
         invocation.forced.is_empty() && editions.eq(store.jobs_of(holder)?.iter().map(RunJob::edition))
     } else {
         holder.overrides == experiment.overrides
-            && store.sources_of(holder)?.is_some_and(|sources| sources.text == text_of(invocation.source))
+            && store.sources_of(holder)?.is_some_and(|sources| sources.text == invocation.source.text())
     };
     if is_repeat {
         return Ok(());
@@ -140,7 +140,7 @@ fn derive_jobs(store: &Store, run: &Run, kinds: &Registry) -> Result<Vec<RunJob>
     let (Whereabouts::Found { project, .. } | Whereabouts::Missing { project }) = store.whereabouts(place) else {
         bail!("its project is not at {}", place.path().display());
     };
-    let source = source_with(&sources.text, &project.join(&place.file))?;
+    let source = Source::recorded(project.join(&place.file), sources.text);
     let overrides = Overrides { set: sources.set, sweep: sources.sweep };
     let experiment = target::load(&source, project, &overrides, kinds.clone())?;
     // A store of its own, so that the old hashes of plugins and imports reach no other key.

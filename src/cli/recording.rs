@@ -8,7 +8,6 @@ use std::process::{Command, Stdio};
 use std::time::{Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use serde_json::json;
 
 use crate::engine::{self, Outcome, Status};
 use crate::experiment::{Experiment, Overrides};
@@ -149,7 +148,7 @@ fn sources(store: &Store, invocation: &Invocation) -> Result<Sources> {
         outside.insert(path.to_string_lossy().into_owned(), hashes);
     }
     let Overrides { set, sweep } = invocation.overrides.clone();
-    Ok(Sources { text: text_of(invocation.source), set, sweep, plugins, outside })
+    Ok(Sources { text: invocation.source.text().to_owned(), set, sweep, plugins, outside })
 }
 
 fn attach_plugin_file(store: &Store, file: &Path, hash: Hash) -> Result<()> {
@@ -163,19 +162,7 @@ fn attach_plugin_file(store: &Store, file: &Path, hash: Hash) -> Result<()> {
     Ok(())
 }
 
-/// A source shows its text only in its serialised form, which fails for a path that is not Unicode.
-pub fn text_of(source: &Source) -> String {
-    let mut source = source.clone();
-    source.path.clear();
-    json!(source)["text"].as_str().unwrap_or_default().to_owned()
-}
-
-/// The inverse of [`text_of`].
-pub fn source_with(text: &str, path: &Path) -> Result<Source> {
-    Ok(serde_json::from_value(json!({"path": path.to_string_lossy(), "text": text}))?)
-}
-
-fn git_commit(project: &Path) -> Option<String> {
+pub fn git_commit(project: &Path) -> Option<String> {
     // Starting git costs as much as a small run with nothing to do, so it is only asked where it can answer.
     project.ancestors().find(|folder| folder.join(".git").exists())?;
     let mut git = Command::new("git");

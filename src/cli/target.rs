@@ -11,6 +11,7 @@ use crate::stage::Registry;
 use crate::store::Store;
 use crate::{stages, text};
 
+pub const CACHE: &str = "cache";
 pub const EXPERIMENTS: &str = "experiments";
 
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub struct CacheChoice {
 
 impl CacheChoice {
     pub fn folder(&self, project: &Path) -> PathBuf {
-        self.cache.clone().unwrap_or_else(|| project.join("cache"))
+        self.cache.clone().unwrap_or_else(|| project.join(CACHE))
     }
 }
 

@@ -61,6 +61,15 @@ pub struct Source {
 }
 
 impl Source {
+    /// A text that was read from `path` earlier.
+    pub fn recorded(path: PathBuf, text: String) -> Self {
+        Self { path, text }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn read(path: &Path) -> Result<Self, Invalid> {
         let fail = |cause: String, advice| Invalid::new(format!("cannot read {}: {cause}", path.display()), advice);
         let file = File::open(path).map_err(|error| fail(error.to_string(), "check the path"))?;

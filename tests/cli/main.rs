@@ -1,5 +1,6 @@
 //! The real binary, run in temporary projects. Each module covers one behaviour.
 
+mod archive;
 mod caching;
 mod choosing;
 mod commands;

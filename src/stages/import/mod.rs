@@ -59,7 +59,7 @@ enum Opened {
 
 impl Import {
     fn open(&self, project: &Path) -> Result<Opened> {
-        let path = project.join(&self.path);
+        let path = Outside::locate(project, &self.path);
         Ok(match Format::of(&path)? {
             Format::Npy => Opened::Array(BufReader::with_capacity(1 << 16, File::open(&path)?)),
             Format::Npz => Opened::Archive(Archive::open(&path)?),
@@ -169,7 +169,7 @@ impl Stage for Import {
         })?;
         self.size = Some(manifest.size);
         self.temperatures = Some(Temperatures(manifest.temperatures.to_vec()));
-        let outside = [("path".to_owned(), Outside::whole(surroundings.project.join(&self.path)))].into();
+        let outside = [("path".to_owned(), Outside::whole(Outside::locate(surroundings.project, &self.path)))].into();
         Ok(Outlook { outside, ..outlook::storing(Some(manifest), 5e-9) })
     }
 
