@@ -22,12 +22,18 @@ const WINDING_UP: Duration = Duration::from_millis(500);
 /// Programs such as `timeout` send one interrupt twice, to the process and to its group.
 const ECHO: Duration = Duration::from_millis(10);
 
-/// A flag that Ctrl-C and SIGTERM raise.
-pub fn stop_flag() -> Result<Arc<AtomicBool>> {
+/// A flag that Ctrl-C and SIGTERM raise, for a worker. Its parent ends it if it does not give way.
+pub fn plain_stop_flag() -> Result<Arc<AtomicBool>> {
     let stop = Arc::default();
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
+    Ok(stop)
+}
+
+/// The same for a command, which ends soon after Ctrl-C in any case.
+pub fn stop_flag() -> Result<Arc<AtomicBool>> {
+    let stop = plain_stop_flag()?;
     let interrupts = Signals::new([SIGINT])?;
     std::thread::spawn(move || end_after_interrupt(interrupts));
     Ok(stop)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::signals::stop_flag;
+use super::signals::plain_stop_flag;
 use crate::engine::worker;
 use crate::stage::Registry;
 use crate::{models, stages};
@@ -16,7 +16,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn run(self, mut kinds: Registry) -> Result<()> {
-        let (stop, order) = (stop_flag()?, worker::read_order(&self.order)?);
+        let (stop, order) = (plain_stop_flag()?, worker::read_order(&self.order)?);
         stages::add_plugins(&mut kinds, &order.project);
         models::keep_kernels_in(&order.kernels);
         worker::serve(&order, kinds.get(&order.kind).map(|kind| &**kind).map_err(Into::into), &stop);

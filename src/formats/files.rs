@@ -18,10 +18,17 @@ fn is_litter(name: &str) -> bool {
 
 /// The files below `folder` by their relative names, without litter. Links are followed.
 pub fn files_under(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
+    let walk = |follows_links| -> Result<Vec<_>, walkdir::Error> {
+        let entries = WalkDir::new(folder).follow_links(follows_links).into_iter();
+        entries.filter_entry(|entry| entry.depth() == 0 || !is_litter(&entry.file_name().to_string_lossy())).collect()
+    };
+    // To follow links safely, the walk opens every folder up to the root. That is much of a tiny job's cost.
+    let mut entries = walk(false)?;
+    if entries.iter().any(|entry| entry.path_is_symlink() || entry.file_type().is_symlink()) {
+        entries = walk(true)?;
+    }
     let mut files = BTreeMap::new();
-    let walk = WalkDir::new(folder).follow_links(true).into_iter();
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_litter(&entry.file_name().to_string_lossy())) {
-        let entry = entry?;
+    for entry in entries {
         if entry.file_type().is_file() {
             let name = entry.path().strip_prefix(folder)?;
             let name = name.to_str().with_context(|| format!("the file name {} is not Unicode", name.display()))?;
