@@ -1,4 +1,4 @@
-//! A declarative, cached experiment runner for generative models of the 2D XY spin model.
+//! A declarative, cached experiment runner for generative models of 2D spin systems.
 //!
 //! The binary is [`cli::main`] with [`stages::registry`]. A Rust program can add its own
 //! [`stage::Stage`] to that registry first: see `examples/custom_kind.rs`.
@@ -6,8 +6,11 @@
 pub mod cli;
 mod engine;
 mod experiment;
+mod finite_size;
 pub mod formats;
+mod measure;
 mod models;
+mod monte_carlo;
 mod random;
 mod report;
 mod results;
@@ -18,5 +21,10 @@ pub mod stages;
 mod stats;
 mod store;
 pub mod system;
+mod systems;
 mod text;
-mod xy;
+
+/// The range of sizes, under the path by which some stages name it.
+mod xy {
+    pub use crate::system::SIZES;
+}

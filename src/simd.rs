@@ -1,6 +1,7 @@
 //! The choice of vector instructions, and the lane-wise functions that `std` lacks.
 
 use std::f32::consts::{FRAC_2_PI, FRAC_PI_2, LOG2_E, PI};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use fearless_simd::{Level, f32x16, i32x16, prelude::*, u32x16};
@@ -88,30 +89,116 @@ impl<S: Simd> From<f32x16<S>> for Lanes {
     }
 }
 
+/// One word per lane, in memory.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[repr(C, align(64))]
+pub struct Words(pub [u32; LANES]);
+
+impl Words {
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> u32x16<S> {
+        u32x16::load_array_ref(simd, &self.0)
+    }
+}
+
+/// One number per lane, in double precision.
+pub type PerLane = [f64; LANES];
+
+/// As many lanes as one register holds.
+pub type Pack<S> = <S as Simd>::f32s;
+/// A yes or no for each lane of a [`Pack`].
+pub type Mask<S> = <S as Simd>::mask32s;
+
+/// The lanes that fill one register. A kernel that takes one part at a time does not run out of registers where
+/// they are narrow, and gives each lane the same numbers whatever their width.
+#[derive(Clone, Copy)]
+pub struct Part<S> {
+    pub simd: S,
+    first: usize,
+}
+
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: f32x16<S>, highest_first: [f32; N]) -> f32x16<S> {
-    let mut sum = f32x16::splat(x.simd, highest_first[0]);
+pub fn parts<S: Simd>(simd: S) -> impl Iterator<Item = Part<S>> {
+    (0..LANES / Pack::<S>::LEN).map(move |index| Part { simd, first: index * Pack::<S>::LEN })
+}
+
+#[inline(always)]
+pub fn splat<S: Simd>(simd: S, value: f32) -> Pack<S> {
+    Pack::<S>::splat(simd, value)
+}
+
+impl<S: Simd> Part<S> {
+    #[inline(always)]
+    fn lanes(self) -> Range<usize> {
+        // The mask changes nothing, but shows the compiler that the range is in bounds.
+        let first = self.first & (LANES - Pack::<S>::LEN);
+        first..first + Pack::<S>::LEN
+    }
+
+    #[inline(always)]
+    pub fn load(self, stored: &Lanes) -> Pack<S> {
+        Pack::<S>::from_slice(self.simd, &stored.0[self.lanes()])
+    }
+
+    #[inline(always)]
+    pub fn store(self, value: Pack<S>, stored: &mut Lanes) {
+        value.store_slice(&mut stored.0[self.lanes()]);
+    }
+
+    /// Adds a short single-precision sum to a double-precision total, so that large lattices lose nothing.
+    #[inline(always)]
+    pub fn add(self, sum: Pack<S>, total: &mut PerLane) {
+        let (low, high) = sum.widen();
+        let (low_total, high_total) = total[self.lanes()].split_at_mut(Pack::<S>::LEN / 2);
+        (S::f64s::from_slice(self.simd, low_total) + low).store_slice(low_total);
+        (S::f64s::from_slice(self.simd, high_total) + high).store_slice(high_total);
+    }
+
+    #[inline(always)]
+    pub fn load_words(self, stored: &Words) -> S::u32s {
+        S::u32s::from_slice(self.simd, &stored.0[self.lanes()])
+    }
+
+    #[inline(always)]
+    pub fn store_words(self, words: S::u32s, stored: &mut Words) {
+        words.store_slice(&mut stored.0[self.lanes()]);
+    }
+}
+
+/// Single-precision lanes of any width.
+pub trait Floats<S: Simd>: SimdFloat<S, Element = f32> {}
+
+impl<S: Simd, V: SimdFloat<S, Element = f32>> Floats<S> for V {}
+
+#[inline(always)]
+fn polynomial<S: Simd, V: Floats<S>, const N: usize>(x: V, highest_first: [f32; N]) -> V {
+    let mut sum = V::splat(x.token(), highest_first[0]);
     for &coefficient in &highest_first[1..] {
         sum = sum.mul_add(x, coefficient);
     }
     sum
 }
 
-/// The nearest integer, as a float and as an integer. Adding 1.5 * 2^23 rounds on every path.
+/// Adding 1.5 * 2^23 rounds to an integer on every path, and leaves that integer in the lowest bits.
+pub const SHIFTER: f32 = 12_582_912.0;
+
 #[inline(always)]
-fn nearest<S: Simd>(x: f32x16<S>) -> (f32x16<S>, i32x16<S>) {
-    const SHIFTER: f32 = 12_582_912.0;
-    let shifted = x + SHIFTER;
-    (shifted - SHIFTER, shifted.bitcast::<i32x16<S>>() - SHIFTER.to_bits() as i32)
+pub fn nearest<S: Simd, V: Floats<S>>(x: V) -> V {
+    (x + SHIFTER) - SHIFTER
+}
+
+/// 2 to a power between -126 and 127, to a relative error of a few 1e-7.
+#[inline(always)]
+pub fn exp2<S: Simd, V: Floats<S>>(power: V) -> V {
+    let taylor = [1.540_353e-4, 1.333_355_8e-3, 9.618_129e-3, 5.550_411e-2, 0.240_226_5, std::f32::consts::LN_2, 1.0];
+    let whole_power = (((power + SHIFTER).bitcast::<V::Bits>() + 127u32) << 23u32).bitcast::<V>();
+    polynomial(power - nearest(power), taylor) * whole_power
 }
 
 /// `exp(min(x, 0))`, to a relative error of a few 1e-6.
 #[inline(always)]
-pub fn exp_capped<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    let power = (x * LOG2_E).min(0.0).max(-120.0);
-    let (whole, exponent) = nearest(power);
-    let taylor = [1.540_353e-4, 1.333_355_8e-3, 9.618_129e-3, 5.550_411e-2, 0.240_226_5, std::f32::consts::LN_2, 1.0];
-    polynomial(power - whole, taylor) * ((exponent + 127) << 23).bitcast::<f32x16<S>>()
+pub fn exp_capped<S: Simd, V: Floats<S>>(x: V) -> V {
+    exp2((x * LOG2_E).min(0.0).max(-120.0))
 }
 
 /// The natural logarithm of a positive, normal number.
@@ -127,22 +214,23 @@ pub fn ln<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 
 /// `(cos, sin)`, to about 1e-7 for angles of a few turns.
 #[inline(always)]
-pub fn cos_sin<S: Simd>(angle: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
-    let (quarters, quadrant) = nearest(angle * FRAC_2_PI);
+pub fn cos_sin<S: Simd, V: Floats<S>>(angle: V) -> (V, V) {
+    let shifted = angle * FRAC_2_PI + SHIFTER;
+    let (quarters, quadrant) = (shifted - SHIFTER, shifted.bitcast::<V::Bits>());
     // A quarter turn in two parts, of which the first multiplies exactly.
     let rest = quarters.mul_add(-4.838_268e-4, quarters.mul_add(-1.570_312_5, angle));
     let square = rest * rest;
     let sin = rest * polynomial(square, [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
     let cos = polynomial(square, [1.0 / 40320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]);
-    let even = (quadrant & 1).simd_eq(0);
+    let even = (quadrant & 1u32).simd_eq(0u32);
     let (cos, sin) = (even.select(cos, -sin), even.select(sin, cos));
-    let upper = (quadrant & 2).simd_eq(0);
+    let upper = (quadrant & 2u32).simd_eq(0u32);
     (upper.select(cos, -cos), upper.select(sin, -sin))
 }
 
 /// The angle of `(x, y)` in [-π, π], to about 3e-7.
 #[inline(always)]
-pub fn atan2<S: Simd>(y: f32x16<S>, x: f32x16<S>) -> f32x16<S> {
+pub fn atan2<S: Simd, V: Floats<S>>(y: V, x: V) -> V {
     let (small, large) = (x.abs().min(y.abs()), x.abs().max(y.abs()).max(f32::MIN_POSITIVE));
     let ratio = small / large;
     // Abramowitz and Stegun 4.4.49.
@@ -164,64 +252,84 @@ pub fn atan2<S: Simd>(y: f32x16<S>, x: f32x16<S>) -> f32x16<S> {
 
 /// The stored state of one xoshiro128+ generator per lane.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct LaneSeeds([[u32; LANES]; 4]);
+pub struct LaneSeeds([Words; 4]);
 
 impl LaneSeeds {
     pub fn draw(rng: &mut impl rand::Rng) -> Self {
-        Self(std::array::from_fn(|_| std::array::from_fn(|_| rng.random())))
+        Self(std::array::from_fn(|_| Words(std::array::from_fn(|_| rng.random()))))
     }
 }
 
-/// [`LaneSeeds`] held in registers.
-pub struct LaneRng<S: Simd>([u32x16<S>; 4]);
+/// The generators of one [`Part`], held in registers.
+pub struct LaneRng<S: Simd> {
+    part: Part<S>,
+    state: [S::u32s; 4],
+}
 
 impl<S: Simd> LaneRng<S> {
     #[inline(always)]
-    pub fn load(simd: S, seeds: &LaneSeeds) -> Self {
+    pub fn load(part: Part<S>, seeds: &LaneSeeds) -> Self {
         let [a, b, c, d] = &seeds.0;
-        Self([
-            u32x16::load_array_ref(simd, a),
-            u32x16::load_array_ref(simd, b),
-            u32x16::load_array_ref(simd, c),
-            u32x16::load_array_ref(simd, d),
-        ])
+        Self { part, state: [part.load_words(a), part.load_words(b), part.load_words(c), part.load_words(d)] }
     }
 
     #[inline(always)]
-    pub fn store(self) -> LaneSeeds {
-        let [a, b, c, d] = self.0;
-        LaneSeeds([a.to_array(), b.to_array(), c.to_array(), d.to_array()])
+    pub fn store(self, seeds: &mut LaneSeeds) {
+        for (word, stored) in seeds.0.iter_mut().enumerate() {
+            self.part.store_words(self.state[word], stored);
+        }
     }
 
-    /// Uniform on a grid in (0, 1) that is symmetric about one half.
+    /// An odd number of this many bits. They are the generator's highest, since its lowest are weak.
     #[inline(always)]
-    pub fn uniform(&mut self) -> f32x16<S> {
-        let [a, b, c, d] = &mut self.0;
-        // Only the high bits are used: the lowest ones of this generator are weak.
-        let odd = ((*a + *d) >> 8) | 1;
-        let carried = *b << 9;
+    fn odd(&mut self, bits: u32) -> Pack<S> {
+        let [a, b, c, d] = &mut self.state;
+        let odd = ((*a + *d) >> (32 - bits)) | 1u32;
+        let carried = *b << 9u32;
         *c ^= *a;
         *d ^= *b;
         *b ^= *c;
         *a ^= *d;
         *c ^= carried;
-        *d = (*d << 11) | (*d >> 21);
-        odd.bitcast::<i32x16<S>>().to_float::<f32x16<S>>() * (1.0 / 16_777_216.0)
+        *d = (*d << 11u32) | (*d >> 21u32);
+        odd.bitcast::<S::i32s>().to_float()
+    }
+
+    /// Uniform on a grid in (0, 1) that is symmetric about one half.
+    #[inline(always)]
+    pub fn uniform(&mut self) -> Pack<S> {
+        self.odd(24) * (1.0 / 16_777_216.0)
+    }
+
+    /// Uniform in (0, 1], on a grid that is fine enough near zero to decide on very unlikely events.
+    #[inline(always)]
+    pub fn chance(&mut self) -> Pack<S> {
+        self.odd(31) * (1.0 / 2_147_483_648.0)
+    }
+
+    /// A whole number from 0 to `count` - 1.
+    #[inline(always)]
+    pub fn below(&mut self, count: f32) -> Pack<S> {
+        nearest(self.uniform().mul_sub(count, 0.5)).min(count - 1.0)
     }
 }
 
 /// `count` standard normal numbers, by Box and Muller's method.
 pub fn normals(rng: &mut impl rand::Rng, count: usize) -> Vec<f32> {
-    let seeds = LaneSeeds::draw(rng);
+    let mut seeds = LaneSeeds::draw(rng);
     let mut values = Vec::with_capacity(count + 2 * LANES);
-    fearless_simd::dispatch!(level(), simd => {
-        let mut rng = LaneRng::load(simd, &seeds);
-        while values.len() < count {
-            let radius = (ln(rng.uniform()) * -2.0).sqrt();
-            let (cos, sin) = cos_sin(rng.uniform() * std::f32::consts::TAU);
-            values.extend_from_slice((radius * cos).as_slice());
-            values.extend_from_slice((radius * sin).as_slice());
+    fearless_simd::dispatch!(level(), simd => while values.len() < count {
+        let (mut first, mut second) = (Lanes::default(), Lanes::default());
+        for part in parts(simd) {
+            let mut rng = LaneRng::load(part, &seeds);
+            part.store(rng.uniform(), &mut first);
+            part.store(rng.uniform(), &mut second);
+            rng.store(&mut seeds);
         }
+        let radius = (ln(first.load(simd)) * -2.0).sqrt();
+        let (cos, sin) = cos_sin(second.load(simd) * std::f32::consts::TAU);
+        values.extend_from_slice((radius * cos).as_slice());
+        values.extend_from_slice((radius * sin).as_slice());
     });
     values.truncate(count);
     values

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use npyz::{AutoSerialize, Order, WriteOptions, WriterBuilder};
 
-use super::npy;
+use super::{MANIFEST, npy};
+use crate::system::System;
 
 /// Float32 radians, `[temperatures, samples, size, size]`.
 pub const ANGLES: &str = "angles.npy";
@@ -52,6 +53,20 @@ pub struct Configurations {
     files: BTreeMap<String, PathBuf>,
     /// In the order of the file.
     pub temperatures: Vec<f64>,
+    /// As the manifest beside them says, or else the XY model.
+    pub system: System,
+}
+
+fn system_among(files: &BTreeMap<String, PathBuf>) -> Result<System> {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        #[serde(default)]
+        system: System,
+    }
+    let Some(path) = files.get(MANIFEST) else { return Ok(System::default()) };
+    let named: Named =
+        serde_json::from_slice(&std::fs::read(path)?).with_context(|| format!("cannot read {MANIFEST}"))?;
+    Ok(named.system)
 }
 
 impl Configurations {
@@ -78,7 +93,8 @@ impl Configurations {
         let temperatures =
             npy::read(path(TEMPERATURES)?, &[count]).with_context(|| format!("cannot read {TEMPERATURES}"))?;
         ensure!(temperatures.iter().all(|t| t.is_finite() && *t > 0.0), "{TEMPERATURES} must hold positive numbers");
-        Ok(Self { angles: AngleFile { file, start, samples, size }, files: files.clone(), temperatures })
+        let angles = AngleFile { file, start, samples, size };
+        Ok(Self { angles, files: files.clone(), temperatures, system: system_among(files)? })
     }
 
     /// The side of the lattice.
@@ -105,6 +121,14 @@ impl Configurations {
             "{ANGLES} holds NaN or an absurd angle at T = {}",
             self.temperatures[temperature]
         );
+        if let Some(stray) = self.system.stray_angle(&angles) {
+            bail!(
+                "{ANGLES} holds the angle {stray} at T = {}, which is no state of the system {}; store state k of q \
+                 as 2πk/q",
+                self.temperatures[temperature],
+                self.system
+            );
+        }
         Ok(angles)
     }
 

@@ -173,6 +173,17 @@ impl Plot {
     }
 }
 
+/// How one configuration is drawn.
+pub enum Picture {
+    /// An arrow for each spin.
+    Arrows {
+        /// The sign of the mark on the plaquette after each site, or zero for none.
+        marks: Vec<i8>,
+    },
+    /// A square for each spin, coloured by its angle.
+    Tiles,
+}
+
 /// A CSV file of a kind, and its section of the report.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct TableDescription {

@@ -1,6 +1,6 @@
 //! `correct`: makes samples with a known density exact, by weights or by an independence Metropolis chain.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use rand::RngExt;
 use rand::distr::{Distribution, weighted::WeightedIndex};
@@ -91,12 +91,17 @@ impl Correct {
     ) -> Result<Corrected> {
         let (data, count) = (&samples.data, log_density.len());
         let (temperature, sites) = (data.temperatures[index], data.size().pow(2) as f64);
-        let energy = samples.survey(index, counter)?.energy;
+        let survey = samples.survey(index, counter)?;
+        let energy = survey.energy();
         let log_weights = energy
             .iter()
             .zip(log_density)
             .map(|(energy, density)| -energy * sites / temperature - density)
             .collect_vec();
+        ensure!(
+            log_weights.iter().all(|weight| weight.is_finite()),
+            "{LOG_DENSITY} gives a sample at T = {temperature} no chance, although it was drawn"
+        );
         let (weights, log_scale) = relative_weights(&log_weights);
         let steps =
             chain(&weights, &mut random::stream("correct", &[self.seed, random::temperature_word(temperature)]))?;

@@ -20,8 +20,8 @@ pub fn verify(survey: &Survey, role: &str) -> Result<()> {
     let offset = (measured.value - stated).abs();
     let is_off = offset > MOST_RELATIVE * stated && offset > MOST_SIGMAS * measured.error;
     let likely = match measured.value < 0.0 {
-        true => "their energy is positive, so their generator probably has the sign of the coupling wrong",
-        false => "check the import's `temperatures`, their order and its `unit`",
+        true => "their spins avoid one another, so their generator probably has the sign of the coupling wrong",
+        false => "check the import's `temperatures`, their order, its `unit` and its `system`",
     };
     ensure!(
         !is_off,

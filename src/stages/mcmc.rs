@@ -9,18 +9,24 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::counter::Counter;
+use super::notes::Notes;
 use super::temperatures::Temperatures;
 use super::{observables, outlook, whole, yes};
 use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};
+use crate::measure::{ENERGY, MAGNETIZATION, Meter};
+use crate::monte_carlo::{Algorithm, Diagnostics, Request, Shard, Start};
 use crate::stage::figures::{Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings};
-use crate::xy::{Algorithm, Diagnostics, Meter, Request, SIZES, Shard};
+use crate::system::{SIZES, System};
 
 const DIAGNOSTICS: &str = "diagnostics.csv";
 const INDEPENDENT: &str = "independent_samples";
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Mcmc {
+    /// `xy`, `ising`, {model: clock, states: q}, {model: potts, states: q} or {model: xy, harmonics: [c1, c2]}.
+    #[serde(default)]
+    system: System,
     /// The side L of the periodic lattice.
     #[schemars(range(min = *SIZES.start(), max = *SIZES.end()))]
     size: usize,
@@ -30,7 +36,7 @@ pub struct Mcmc {
     #[serde(default = "whole::<1000>")]
     #[schemars(range(min = 1, max = 10_000_000_000u64))]
     samples: usize,
-    /// `metropolis` includes over-relaxation; `auto` takes it, since it runs in vector lanes and `wolff` does not.
+    /// `metropolis` updates single sites, and `wolff` clusters. `auto` takes the fastest mix for the system, size and T.
     #[serde(default)]
     algorithm: Algorithm,
     /// Sweeps before the first sample. By default, at least 40 times the measured spacing.
@@ -41,7 +47,7 @@ pub struct Mcmc {
     #[serde(default)]
     #[schemars(range(min = 1, max = 1_000_000_000))]
     thin: Option<usize>,
-    /// False measures the samples but stores no configurations.
+    /// False stores no configurations, and measures the sweeps between the samples too.
     #[serde(default = "yes")]
     keep: bool,
     /// Each temperature draws from this, the size, T and the number of samples.
@@ -64,27 +70,30 @@ impl Mcmc {
         })
     }
 
-    fn algorithm_name(&self) -> &'static str {
-        if self.algorithm == Algorithm::Wolff { "wolff" } else { "metropolis" }
+    fn algorithm_at(&self, temperature: f64) -> &'static str {
+        self.algorithm.resolved_name(self.system.physics().tuning(self.size, temperature))
     }
 
-    /// All that decides the samples, besides the size and the temperature.
+    /// All that decides the samples, besides the system, the size and the temperature.
     fn source(&self) -> Source {
         let sweeps = |chosen: Option<usize>| chosen.map_or("measured".to_owned(), |count| count.to_string());
-        let (algorithm, burn_in, thin) = (self.algorithm_name(), sweeps(self.burn_in), sweeps(self.thin));
+        // For the plain XY model, `auto` is `metropolis` at every size and temperature.
+        let is_local = self.algorithm == Algorithm::Auto && self.system.is_plain_xy();
+        let algorithm = if is_local { Algorithm::Metropolis } else { self.algorithm };
+        let (algorithm, burn_in, thin) = (algorithm.name(), sweeps(self.burn_in), sweeps(self.thin));
         Source::MonteCarlo(format!(
             "{algorithm}, seed {}, {} samples, burn-in {burn_in}, thin {thin}",
             self.seed, self.samples
         ))
     }
 
-    fn diagnostics_row(&self, temperature: f64, diagnostics: &Diagnostics) -> Row {
-        let Diagnostics { chains, burn_in, thin, energy, magnetization, .. } = *diagnostics;
-        let correlation = energy.correlation().max(magnetization.correlation()).max(0.0);
+    fn diagnostics_row(&self, request: &Request, diagnostics: &Diagnostics) -> Row {
+        let (temperature, Diagnostics { chains, burn_in, thin, .. }) = (request.temperature, diagnostics.clone());
+        let [energy, magnetization] = [ENERGY, MAGNETIZATION].map(|place| diagnostics.watched[place].samples);
         Row::default()
             .count("size", self.size)
             .number("temperature", temperature)
-            .text("algorithm", self.algorithm_name())
+            .text("algorithm", self.algorithm_at(temperature))
             .count("samples", self.samples)
             .count("chains", chains)
             .count("burn_in", burn_in)
@@ -93,7 +102,8 @@ impl Mcmc {
             .number("autocorrelation_energy", energy.correlation())
             .number("autocorrelation_magnetization", magnetization.correlation())
             .number("correlation_noise", energy.error())
-            .number(INDEPENDENT, self.samples as f64 * (1.0 - correlation) / (1.0 + correlation))
+            .number(INDEPENDENT, diagnostics.independent(self.samples))
+            .text("start", request.start(&self.system).name())
     }
 
     /// All the work, not yet begun.
@@ -112,13 +122,19 @@ impl Mcmc {
             whole
         };
         let by_temperature = parts.into_iter().chunk_by(|part| part.index);
-        let (mut measured, mut rows) = (Vec::new(), Vec::new());
+        let (mut measured, mut rows, mut notes) = (Vec::new(), Vec::new(), Notes::default());
         for whole in by_temperature.into_iter().filter_map(|(_, parts)| parts.reduce(merge)) {
             let Shard { request, tally, diagnostics, .. } = whole.shard;
-            measured.push(tally.observables(request.temperature, &request.worth()));
-            rows.push(self.diagnostics_row(request.temperature, &diagnostics));
+            measured.push(tally.observables(&self.system, request.temperature, &request.worth()));
+            rows.push(self.diagnostics_row(&request, &diagnostics));
+            let start = self.system.physics().tuning(self.size, request.temperature).start;
+            if start == Start::BothPhases && !request.has_pilot() {
+                let reason = "two phases may coexist, and with both `burn_in` and `thin` set nothing checks that the \
+                              chains leave the ordered one; leave either out to have that checked";
+                notes.add(reason, request.temperature);
+            }
         }
-        observables::write(job, self.size, &self.temperatures.0, &measured)?;
+        observables::write(job, self.size, &self.temperatures.0, &measured, notes)?;
         Table::from_iter(rows).write(&job.folder().join(DIAGNOSTICS))
     }
 }
@@ -140,6 +156,7 @@ impl Stage for Mcmc {
     fn check(&mut self, _: &Surroundings) -> Result<Outlook, Problem> {
         self.temperatures.sort();
         let manifest = Manifest {
+            system: self.system.clone(),
             size: self.size,
             temperatures: self.temperatures.0.as_slice().into(),
             samples: self.samples,
@@ -147,7 +164,7 @@ impl Stage for Mcmc {
             ..Manifest::default()
         };
         // Burn-in and the check of the spacing cost as much as a few thousand samples.
-        let seconds_per_spin = 5e-10 * self.size.max(16) as f64 * (1.0 + 2000.0 / self.samples as f64);
+        let seconds_per_spin = 3e-10 * self.size.max(16) as f64 * (1.0 + 2000.0 / self.samples as f64);
         let mut outlook = outlook::storing(Some(manifest), seconds_per_spin);
         if !self.keep {
             outlook = Outlook { provides: Vec::new(), bytes: 0, ..outlook };
@@ -166,10 +183,11 @@ impl Stage for Mcmc {
         }
         let counter = Counter::new(job, temperatures.len() * self.samples);
         counter.add(parts.iter().map(|part| part.shard.drawn()).sum())?;
+        let meter = Meter::new(&self.system);
         loop {
             // A bridge hands parts out one by one, which suits their uneven lengths.
             let unfinished = parts.iter_mut().filter(|part| !part.shard.is_done());
-            unfinished.par_bridge().try_for_each(|part| part.advance(job, writer.as_ref(), &counter))?;
+            unfinished.par_bridge().try_for_each(|part| part.advance(job, &meter, writer.as_ref(), &counter))?;
             if parts.iter().all(|part| part.shard.is_done()) {
                 return self.write_tables(job, parts);
             }
@@ -206,16 +224,21 @@ impl Written {
 
 impl Part {
     /// Works until the shard is done or a checkpoint is due.
-    fn advance(&mut self, job: &Job, writer: Option<&ConfigurationsWriter>, counter: &Counter) -> Result<()> {
+    fn advance(
+        &mut self,
+        job: &Job,
+        meter: &Meter,
+        writer: Option<&ConfigurationsWriter>,
+        counter: &Counter,
+    ) -> Result<()> {
         let size = self.shard.request.size;
         let mut store = |first, angles: &[f32]| {
             self.written.insert(first, Written::of(angles, size));
             writer.map_or(Ok(()), |writer| writer.write(self.index, first, angles))
         };
         let sweeps_between_looks = (1 << 15) / size.pow(2) + 1;
-        let mut meter = None;
         while !self.shard.is_done() && !job.checkpoint_due() {
-            let (meter, before) = (meter.get_or_insert_with(|| Meter::new(size)), self.shard.drawn());
+            let before = self.shard.drawn();
             for _ in 0..sweeps_between_looks {
                 if !self.shard.is_done() {
                     self.shard.advance(meter, &mut store)?;

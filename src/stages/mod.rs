@@ -12,6 +12,7 @@ mod model;
 mod notes;
 mod observables;
 mod outlook;
+mod over_sizes;
 mod pick;
 mod plugin;
 mod refine;

@@ -10,9 +10,10 @@ use super::notes::Notes;
 use super::outlook;
 use super::survey::Weighted;
 use crate::formats::{Row, Table};
+use crate::measure;
 use crate::stage::figures::{Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
-use crate::xy;
+use crate::systems;
 
 pub const OBSERVABLES: &str = "observables.csv";
 
@@ -42,45 +43,52 @@ impl Stage for Observables {
         let indices = (0..samples.data.temperatures.len()).into_par_iter();
         let measured: Vec<_> =
             indices.map(|index| Ok(samples.survey(index, &counter)?.observables)).collect::<Result<_>>()?;
-        write(job, samples.data.size(), &samples.data.temperatures, &measured)
+        write(job, samples.data.size(), &samples.data.temperatures, &measured, Notes::default())
     }
 }
 
 /// How the report draws `observables.csv`.
 pub fn description() -> TableDescription {
-    let drawn = [
-        "energy",
-        "magnetization",
-        "specific_heat",
-        "helicity",
-        "vortex_density",
-        "vorticity",
-        "binder",
-        "measured_temperature",
-    ];
+    let first = ["energy", "magnetization", "specific_heat"].map(systems::column);
+    let last = ["binder", "measured_temperature"].map(systems::column);
+    let drawn = first.into_iter().chain(systems::drawn()).chain(last);
     TableDescription {
         file: OBSERVABLES.into(),
         title: "Observables".into(),
         caption: "Bars are one standard error.".into(),
         rank: 30,
-        plots: drawn.map(|name| Plot::against_temperature(xy::column(name), Mark::Bars)).into(),
+        plots: drawn.map(|column| Plot::against_temperature(column, Mark::Bars)).collect(),
         ..TableDescription::default()
     }
 }
 
-/// Writes `observables.csv`, with the reason for whatever is NaN in it.
-pub fn write(job: &Job, size: usize, temperatures: &[f64], measured: &[xy::Observables]) -> Result<()> {
-    let (mut rows, mut notes) = (Vec::new(), Notes::default());
+/// Writes `observables.csv`, and adds to `notes` the reason for whatever is NaN in it.
+pub fn write(
+    job: &Job,
+    size: usize,
+    temperatures: &[f64],
+    measured: &[measure::Observables],
+    mut notes: Notes,
+) -> Result<()> {
+    let mut rows = Vec::new();
     for (&temperature, observables) in temperatures.iter().zip(measured) {
         let mut row = Row::default().count("size", size).number("temperature", temperature);
-        for (name, estimate) in observables.estimates {
+        for measure::Named { name, estimate } in &observables.estimates {
             row = row.with_error(name, estimate.value, estimate.error);
         }
-        rows.push(row.number("kappa", observables.kappa));
+        if let Some(kappa) = observables.kappa {
+            row = row.number("kappa", kappa);
+        }
+        rows.push(row);
         match observables.doubt {
             Some(doubt) => notes.add(doubt, temperature),
             None if observables.measured_temperature.value.is_nan() => {
-                notes.add("the energy is too near zero to tell `measured_temperature`, so that is NaN", temperature);
+                notes.add("the spins are too disordered to tell `measured_temperature`, so that is NaN", temperature);
+            }
+            None if observables.measured_temperature.value == 0.0 => {
+                let reason = "no spin was seen above its lowest energy, so `measured_temperature` is 0, and a \
+                              correlation length only a lower bound";
+                notes.add(reason, temperature);
             }
             None => {}
         }

@@ -1,11 +1,9 @@
 //! `refine`: Monte Carlo started from given samples, beside hot and cold starts.
 
-use std::f32::consts::PI;
 use std::ops::Range;
 
 use anyhow::Result;
 use itertools::Itertools;
-use rand::RngExt;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,21 +13,22 @@ use super::notes::Notes;
 use super::survey::over_stretches;
 use super::{outlook, whole};
 use crate::formats::{Configurations, ConfigurationsWriter, Manifest, Row, Source, Table};
+use crate::measure::Meter;
+use crate::monte_carlo::{Algorithm, Chains, random_angles};
 use crate::random::{self, Stream};
 use crate::simd::LANES;
 use crate::stage::figures::{Column, Mark, Plot, Reference, Results, Rows, Split, TEMPERATURE, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Moments, Worth};
-use crate::xy::{self, Algorithm, Batch, Chains, Meter};
+use crate::systems;
 
 const RELAXATION: &str = "relaxation.csv";
-const TRACKED: [&str; 4] = ["energy", "magnetization", "vortex_density", "vorticity"];
 /// The hot and cold starts are for comparison, and need no more chains than this.
 const MOST_COMPARED: usize = 512;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Refine {
-    /// Sweeps from each sample, each one Metropolis pass with its over-relaxation.
+    /// Sweeps from each sample, each one pass of single-site updates, with over-relaxation for the XY model.
     #[serde(default = "whole::<20>")]
     #[schemars(range(max = 100_000))]
     sweeps: usize,
@@ -58,22 +57,23 @@ impl Start {
     }
 
     /// A chain's first state for each of the samples in `angles`.
-    fn batch(self, size: usize, angles: &[f32], rng: &mut Stream) -> Batch {
+    fn angles(self, angles: &[f32], rng: &mut Stream) -> Vec<f32> {
         match self {
-            Self::Generated => Batch::from_angles(size, angles),
-            Self::Hot => Batch::from_angles(size, &angles.iter().map(|_| rng.random_range(-PI..PI)).collect_vec()),
-            Self::Cold => Batch::ordered(size),
+            Self::Generated => angles.to_vec(),
+            Self::Hot => random_angles(angles.len(), rng),
+            Self::Cold => vec![0.0; angles.len()],
         }
     }
 }
 
-/// The tracked observables of the chains from one start, before the first sweep and after each.
-type Relaxation = Vec<[Moments; TRACKED.len()]>;
+/// For the chains from one start, before the first sweep and after each: the moments of each term that is shown.
+type Relaxation = Vec<Vec<Moments>>;
 
 /// The work at one temperature.
 struct Refinement<'a> {
     stage: &'a Refine,
     data: &'a Configurations,
+    meter: &'a Meter<'a>,
     index: usize,
     writer: &'a ConfigurationsWriter,
     counter: &'a Counter<'a>,
@@ -87,8 +87,8 @@ impl Refinement<'_> {
     /// Refines these stretches of samples, and returns the relaxation from each of [`STARTS`].
     fn refine(&self, stretches: &[Range<usize>]) -> Result<[Relaxation; STARTS.len()]> {
         let (size, sites) = (self.data.size(), self.data.size().pow(2));
-        let mut meter = Meter::new(size);
-        let mut relaxations = STARTS.map(|_| vec![Default::default(); self.stage.sweeps + 1]);
+        let (system, terms) = (&self.data.system, self.meter.shown().count());
+        let mut relaxations = STARTS.map(|_| vec![vec![Moments::default(); terms]; self.stage.sweeps + 1]);
         for stretch in stretches {
             let all_angles = self.data.read(self.index, stretch.clone())?;
             for (first, angles) in stretch.clone().step_by(LANES).zip(all_angles.chunks(LANES * sites)) {
@@ -97,11 +97,15 @@ impl Refinement<'_> {
                     let words =
                         [self.stage.seed, random::temperature_word(self.temperature()), first as u64, start as u64];
                     let mut rng = random::stream("refine", &words);
-                    let batch = start.batch(size, angles, &mut rng);
-                    let mut chains = Chains::new(batch, self.temperature(), Algorithm::Metropolis, rng);
-                    self.relax(&mut chains, angles.len() / sites, &mut meter, relaxation)?;
+                    let batch = system.batch(size, &start.angles(angles, &mut rng));
+                    let mut chains = Chains::new(system, batch, self.temperature(), Algorithm::Metropolis, rng);
+                    self.relax(&mut chains, angles.len() / sites, relaxation)?;
                     if start == Start::Generated {
-                        self.writer.write(self.index, first, &chains.batch.to_angles()[..angles.len()])?;
+                        self.writer.write(
+                            self.index,
+                            first,
+                            &system.angles(&chains.batch, [0.0; LANES])[..angles.len()],
+                        )?;
                     }
                 }
                 self.counter.add(angles.len() / sites)?;
@@ -111,15 +115,15 @@ impl Refinement<'_> {
     }
 
     /// Sweeps the chains, and adds what the first `count` of them pass through to `relaxation`.
-    fn relax(&self, chains: &mut Chains, count: usize, meter: &mut Meter, relaxation: &mut Relaxation) -> Result<()> {
+    fn relax(&self, chains: &mut Chains, count: usize, relaxation: &mut Relaxation) -> Result<()> {
         for (sweep, tracked) in relaxation.iter_mut().enumerate() {
             if sweep > 0 {
                 self.counter.continue_or_stop()?;
-                chains.sweep();
+                chains.sweep(&self.data.system);
             }
-            for one in &meter.measure(&chains.batch)[..count] {
-                let values = [one.energy, one.magnetization, one.vortex_density, one.vorticity];
-                tracked.iter_mut().zip(values).for_each(|(moments, value)| moments.add(value));
+            let measured = self.meter.measure(&chains.batch);
+            for (moments, (place, _)) in tracked.iter_mut().zip(self.meter.shown()) {
+                measured.0[place][..count].iter().for_each(|&value| moments.add(value));
             }
         }
         Ok(())
@@ -132,7 +136,7 @@ impl Refinement<'_> {
         let mut rows = Vec::new();
         for (start, sweep) in STARTS.into_iter().cartesian_product(0..=self.stage.sweeps) {
             let mut row = at.clone().text("start", start.name()).count("sweep", sweep);
-            for (place, name) in TRACKED.into_iter().enumerate() {
+            for (place, (_, name)) in self.meter.shown().enumerate() {
                 let moments: Moments = parts.iter().map(|part| part[start as usize][sweep][place]).sum();
                 let mean = moments.mean().widened(worth.widening());
                 row = row.with_error(name, mean.value, mean.error);
@@ -156,7 +160,7 @@ fn description() -> TableDescription {
             rows: Rows::with("start", Start::Generated.name()),
             split: Split::Panels(Column::new(TEMPERATURE, "T")),
             references: vec![compared(Start::Hot, Mark::Dashed), compared(Start::Cold, Mark::Band)],
-            ..Plot::new(Column::new("sweep", "sweeps"), xy::column(observable))
+            ..Plot::new(Column::new("sweep", "sweeps"), systems::column(observable))
         }
     };
     TableDescription {
@@ -197,7 +201,8 @@ impl Stage for Refine {
         let writer = &ConfigurationsWriter::create(job.folder(), &data.temperatures, data.samples(), data.size())?;
         let counter = &Counter::new(job, data.temperatures.len() * data.samples());
         let worth = Worth::of_runs(data.samples(), BLOCKS);
-        let rows_at = |index| Refinement { stage: self, data, index, writer, counter }.rows(&worth);
+        let meter = &Meter::new(&data.system);
+        let rows_at = |index| Refinement { stage: self, data, meter, index, writer, counter }.rows(&worth);
         let rows: Vec<_> = (0..data.temperatures.len()).into_par_iter().map(rows_at).collect::<Result<_>>()?;
         Notes::everywhere(worth.doubt, &data.temperatures).write(job)?;
         Table::from_iter(rows.into_iter().flatten()).write(&job.folder().join(RELAXATION))

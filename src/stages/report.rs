@@ -4,9 +4,10 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::formats::Configurations;
 use crate::report::{Claim, Page, Picturing, Published};
+use crate::stage::figures::Picture;
 use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
-use crate::xy::{Batch, Meter};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Report {
@@ -37,16 +38,14 @@ impl Stage for Report {
 
     fn run(&self, job: &Job) -> Result<()> {
         let experiment = job.order.experiment.as_ref().context("a report needs the experiment's description")?;
-        let caption = "The first sample at each temperature. A filled circle is a vortex, an open one an antivortex.";
-        let picturing = Picturing { caption, marks: &windings };
+        let caption = "The first sample at each temperature, coloured by angle or state. Between continuous spins, a \
+                       filled circle is a vortex, an open one an antivortex.";
+        let picturing = Picturing { caption, picture: &picture };
         let (inputs, published, claims) = (job.inputs("results"), &self.published, &self.claims);
         Page { inputs, experiment, published, claims, picturing }.write(job.folder())
     }
 }
 
-/// The winding of each plaquette of one configuration.
-fn windings(angles: &[f32], size: usize) -> Vec<i8> {
-    let mut meter = Meter::new(size);
-    meter.measure(&Batch::from_angles(size, angles));
-    meter.windings(0).collect()
+fn picture(data: &Configurations, angles: &[f32]) -> Picture {
+    data.system.physics().picture(&data.system.batch(data.size(), angles))
 }

@@ -3,16 +3,18 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::counter::Counter;
 use crate::formats::marks::{Fingerprint, Marks};
 use crate::formats::{Configurations, LOG_WEIGHT};
+use crate::measure::{Counted, Meter, Observables, Tally};
 use crate::simd::LANES;
 use crate::stage::Artifact;
-use crate::stats::{Worth, relative_weights};
-use crate::xy::{Batch, Meter, Observables, Tally};
+use crate::stats::{Repetition, Worth, relative_weights};
+use crate::system::System;
 
 /// Maps a few groups of stretches side by side. The groups, and so all sums, do not depend on the threads.
 pub fn over_stretches<T: Send>(
@@ -30,30 +32,70 @@ pub struct Weighted {
     log_weights: Option<Vec<f64>>,
 }
 
+/// The terms that are kept sample by sample, where the system has them.
+const FOLLOWED: [&str; 3] = ["magnetization", "energy", "vorticity"];
+
 /// The samples at one temperature, measured.
 pub struct Survey {
+    pub system: System,
     pub temperature: f64,
     pub observables: Observables,
     pub worth: Worth,
-    pub energy: Vec<f64>,
-    pub magnetization: Vec<f64>,
-    pub vorticity: Vec<f64>,
+    /// The values of each followed term, by its name.
+    pub series: IndexMap<&'static str, Vec<f64>>,
     pub weights: Vec<f64>,
+}
+
+impl Survey {
+    /// The energy per site of each sample.
+    pub fn energy(&self) -> &[f64] {
+        &self.series["energy"]
+    }
 }
 
 /// What one group of stretches adds to a survey.
 struct Part {
     tally: Tally,
-    energy: Vec<f64>,
-    magnetization: Vec<f64>,
-    vorticity: Vec<f64>,
+    series: IndexMap<&'static str, Vec<f64>>,
     fingerprints: Vec<Fingerprint>,
 }
 
 impl Part {
-    fn new(size: usize, samples: usize) -> Self {
-        let (energy, magnetization, vorticity, fingerprints) = Default::default();
-        Self { tally: Tally::new(size, samples), energy, magnetization, vorticity, fingerprints }
+    fn new(data: &Configurations) -> Self {
+        Self { tally: Tally::new(data.size(), data.samples()), series: IndexMap::new(), fingerprints: Vec::new() }
+    }
+
+    /// Adds up to [`LANES`] samples, from number `first` on.
+    fn add(&mut self, meter: &Meter, size: usize, angles: &[f32], first: usize, weights: &[f64]) {
+        let (batch, count) = (meter.system.batch(size, angles), angles.len() / (size * size));
+        let measured = meter.measure(&batch);
+        let counted = std::array::from_fn(|lane| {
+            (lane < count).then(|| Counted { number: first + lane, weight: weights[first + lane] })
+        });
+        self.tally.add(&measured, &counted);
+        self.tally.add_patterns(meter.system, &batch, &measured, &counted);
+        for name in FOLLOWED {
+            if let Some((place, _)) = meter.shown().find(|&(_, term)| term == name) {
+                self.series.entry(name).or_default().extend(&measured.0[place][..count]);
+            }
+        }
+    }
+
+    /// Adds the samples that follow its own.
+    fn merge(&mut self, other: Self) {
+        self.tally.merge(other.tally);
+        for (name, values) in other.series {
+            self.series.entry(name).or_default().extend(values);
+        }
+        self.fingerprints.extend(other.fingerprints);
+    }
+
+    fn worth(&self, system: &System, weights: &[f64]) -> Worth {
+        let (energy, magnetization) = (&self.series["energy"], &self.series["magnetization"]);
+        // Only the ground state can fill a whole set by chance. Any other that does is a stuck chain.
+        let is_stuck = energy.iter().all_equal() && magnetization.iter().all_equal() && magnetization[0] < 1.0;
+        let repeats = if system.states().is_some() && !is_stuck { Repetition::ByChance } else { Repetition::Never };
+        Worth::of_series([energy, magnetization], weights, repeats)
     }
 }
 
@@ -83,40 +125,28 @@ impl Weighted {
             Some(all) => relative_weights(&all[index * samples..][..samples]).0,
             None => vec![1.0; samples],
         };
+        let (system, temperature) = (self.data.system.clone(), self.data.temperatures[index]);
+        let meter = Meter::new(&system);
         let parts = over_stretches(&self.data, |stretches| {
-            let (mut meter, mut part) = (Meter::new(size), Part::new(size, samples));
+            let mut part = Part::new(&self.data);
             for stretch in stretches {
                 let angles = self.data.read(index, stretch.clone())?;
                 if marks {
                     part.fingerprints.extend(angles.chunks(sites).map(Fingerprint::of));
                 }
                 for (first, angles) in stretch.clone().step_by(LANES).zip(angles.chunks(LANES * sites)) {
-                    let (batch, count) = (Batch::from_angles(size, angles), angles.len() / sites);
-                    let measured = meter.measure(&batch);
-                    part.tally
-                        .add(&batch, &measured, |lane| (lane < count).then(|| (first + lane, weights[first + lane])));
-                    part.energy.extend(measured[..count].iter().map(|one| one.energy));
-                    part.magnetization.extend(measured[..count].iter().map(|one| one.magnetization));
-                    part.vorticity.extend(measured[..count].iter().map(|one| one.vorticity));
+                    part.add(&meter, size, angles, first, &weights);
                 }
                 counter.add(stretch.len())?;
             }
             part.tally.settle();
             Ok(part)
         })?;
-        let mut whole = Part::new(size, samples);
-        for part in parts {
-            whole.tally.merge(part.tally);
-            whole.energy.extend(part.energy);
-            whole.magnetization.extend(part.magnetization);
-            whole.vorticity.extend(part.vorticity);
-            whole.fingerprints.extend(part.fingerprints);
-        }
-        let Part { tally, energy, magnetization, vorticity, fingerprints } = whole;
-        let (temperature, worth) =
-            (self.data.temperatures[index], Worth::of_series([&energy, &magnetization], &weights));
-        let observables = tally.observables(temperature, &worth);
-        let survey = Survey { temperature, observables, worth, energy, magnetization, vorticity, weights };
-        Ok((survey, Marks::of(fingerprints)))
+        let mut whole = Part::new(&self.data);
+        parts.into_iter().for_each(|part| whole.merge(part));
+        let worth = whole.worth(&system, &weights);
+        let observables = whole.tally.observables(&system, temperature, &worth);
+        let survey = Survey { system, temperature, observables, worth, series: whole.series, weights };
+        Ok((survey, Marks::of(whole.fingerprints)))
     }
 }

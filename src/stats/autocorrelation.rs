@@ -4,16 +4,19 @@ use serde::{Deserialize, Serialize};
 
 /// The autocorrelation as a function of the lag, for `chains` interleaved series.
 ///
-/// All chains share one mean, so a chain that is stuck or drifting shows as correlation.
+/// All chains share one mean, so a chain that is stuck or drifting shows as correlation. Values that are all the
+/// same, as those of frozen discrete spins are, show none.
 pub fn autocorrelation(values: &[f64], chains: usize) -> impl Fn(usize) -> f64 + use<> {
-    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    // Counted from the first value, the mean of equal values is exact.
+    let first = values.first().copied().unwrap_or(0.0);
+    let mean = first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64;
     let centred: Vec<f64> = values.iter().map(|value| value - mean).collect();
     let covariance = move |lag: usize| {
         let later = &centred[(lag * chains).min(centred.len())..];
         centred.iter().zip(later).map(|(a, b)| a * b).sum::<f64>() / later.len().max(1) as f64
     };
     let variance = covariance(0);
-    move |lag| if variance > 0.0 { covariance(lag) / variance } else { 1.0 }
+    move |lag| if variance > 0.0 { covariance(lag) / variance } else { 0.0 }
 }
 
 /// The integrated autocorrelation time, summed over Sokal's window; one half for independent values.
@@ -78,9 +81,14 @@ impl LagOne {
         self.products += other.products;
     }
 
+    pub fn variance(&self) -> f64 {
+        self.squares / self.pairs - (self.sum / self.pairs).powi(2)
+    }
+
+    /// Zero for values that never vary.
     pub fn correlation(&self) -> f64 {
-        let offset = self.sum * self.sum / self.pairs;
-        (self.products - offset) / (self.squares - offset)
+        let covariance = self.products / self.pairs - (self.sum / self.pairs).powi(2);
+        if self.variance() > 0.0 { covariance / self.variance() } else { 0.0 }
     }
 
     /// The standard error of [`Self::correlation`] for independent values.

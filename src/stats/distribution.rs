@@ -21,13 +21,15 @@ pub struct Distribution {
     points: Vec<Point>,
     /// The number of independent values that they are worth.
     effective: f64,
+    /// Whether the law behind them allows only certain values.
+    is_discrete: bool,
     pub mean: f64,
     /// The standard deviation.
     pub spread: f64,
 }
 
 impl Distribution {
-    pub fn new(values: &[f64], weights: &[f64], effective: f64) -> Self {
+    pub fn new(values: &[f64], weights: &[f64], effective: f64, is_discrete: bool) -> Self {
         let total: f64 = weights.iter().sum();
         let mut points =
             values.iter().zip(weights).map(|(&value, weight)| Point { value, share: weight / total }).collect_vec();
@@ -39,7 +41,7 @@ impl Distribution {
         });
         let mean: f64 = points.iter().map(|point| point.share * point.value).sum();
         let variance: f64 = points.iter().map(|point| point.share * (point.value - mean).powi(2)).sum();
-        Self { points, effective, mean, spread: variance.sqrt() }
+        Self { points, effective, is_discrete, mean, spread: variance.sqrt() }
     }
 
     pub fn histogram(&self, bins: Bins) -> Histogram {
@@ -90,8 +92,9 @@ impl Distribution {
     ///
     /// A small set leaves bins empty that the law does not, so its own resamples resemble one another too much.
     /// Each value is therefore spread out, and drawn toward the mean by as much as keeps the variance.
+    /// Discrete values are left alone, since spreading would fill bins that their law cannot reach.
     pub fn law(&self) -> Law<'_> {
-        let is_discrete = (self.points.len() as f64) < 0.8 * self.effective;
+        let is_discrete = self.is_discrete || (self.points.len() as f64) < 0.8 * self.effective;
         if is_discrete || self.effective > SMOOTH_ENOUGH || !self.varies() {
             return Law { values: self, reach: 0.0, shrinkage: 1.0 };
         }

@@ -71,18 +71,27 @@ pub(super) fn students_widening(values: usize) -> f64 {
     StudentsT::new(0.0, 1.0, values as f64 - 1.0).map_or(f64::NAN, |law| law.inverse_cdf(BELOW_TWO_SIGMA) / 2.0)
 }
 
+/// Sums over some samples: their total weight, then their weighted sums.
+pub trait Block: Clone + AsRef<[f64]> + AsMut<[f64]> {}
+
+impl<B: Clone + AsRef<[f64]> + AsMut<[f64]>> Block for B {}
+
+fn plus<B: Block>(mut sums: B, factor: f64, other: &B) -> B {
+    sums.as_mut().iter_mut().zip(other.as_ref()).for_each(|(sum, other)| *sum += factor * other);
+    sums
+}
+
 /// Estimates `statistic` of weighted means, by leaving out each of `runs` equal groups of blocks in turn.
-/// Each block holds its total weight, then its weighted sums.
-pub(super) fn jackknife<const N: usize>(
-    blocks: &[[f64; N]],
-    runs: usize,
-    statistic: impl Fn(&[f64; N]) -> f64,
-) -> Estimate {
-    let sum = |blocks: &[[f64; N]]| -> [f64; N] { std::array::from_fn(|i| blocks.iter().map(|block| block[i]).sum()) };
-    let of_sums = |sums: [f64; N]| statistic(&sums.map(|sum| sum / sums[0]));
+pub(super) fn jackknife<B: Block>(blocks: &[B], runs: usize, statistic: impl Fn(&B) -> f64) -> Estimate {
+    let sum = |blocks: &[B]| blocks[1..].iter().fold(blocks[0].clone(), |sum, block| plus(sum, 1.0, block));
+    let of_sums = |mut sums: B| {
+        let weight = sums.as_ref()[0];
+        sums.as_mut().iter_mut().for_each(|sum| *sum /= weight);
+        statistic(&sums)
+    };
     let total = sum(blocks);
-    let filled_runs = blocks.chunks(blocks.len() / runs).map(sum).filter(|run| run[0] > 0.0);
-    let left_out: Vec<f64> = filled_runs.map(|run| of_sums(std::array::from_fn(|i| total[i] - run[i]))).collect();
+    let filled_runs = blocks.chunks(blocks.len() / runs).map(sum).filter(|run| run.as_ref()[0] > 0.0);
+    let left_out: Vec<f64> = filled_runs.map(|run| of_sums(plus(total.clone(), -1.0, &run))).collect();
     let error = Estimate::mean_of(&left_out).error * (left_out.len() as f64 - 1.0);
     Estimate { value: of_sums(total), error }
 }

@@ -5,7 +5,11 @@ use rand_distr::{Binomial, Distribution};
 
 use super::Estimate;
 
-/// Equal bins on an interval. A value outside it counts in the nearer end bin.
+/// Discrete spins give values that lie exactly on the edges of bins. One that is below an edge by less than this, as
+/// rounding may leave it, counts as on it.
+const ROUNDING: f64 = 1e-6;
+
+/// Equal bins on an interval. A value on an edge counts in the upper bin, and one outside in the nearer end bin.
 #[derive(Clone, Copy)]
 pub struct Bins {
     pub from: f64,
@@ -26,7 +30,7 @@ impl Bins {
     pub(super) fn histogram(&self, values: impl IntoIterator<Item = (f64, f64)>) -> Histogram {
         let mut shares = vec![0.0; self.count];
         for (value, share) in values {
-            shares[(((value - self.from) / self.width()) as usize).min(self.count - 1)] += share;
+            shares[(((value + ROUNDING - self.from) / self.width()) as usize).min(self.count - 1)] += share;
         }
         Histogram { width: self.width(), shares }
     }

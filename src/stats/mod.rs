@@ -12,4 +12,4 @@ pub use difference::{Difference, Repeats};
 pub use distribution::Distribution;
 pub use estimate::{BLOCKS, Estimate, Moments, block_of, relative_weights};
 pub use histogram::{Bins, Histogram, Score};
-pub use worth::{Doubt, Worth};
+pub use worth::{Doubt, Repetition, Worth};

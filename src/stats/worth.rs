@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::autocorrelation::inefficiency;
-use super::estimate::{BLOCKS, Estimate, jackknife, students_widening};
+use super::estimate::{BLOCKS, Block, Estimate, jackknife, students_widening};
 
 /// An error needs at least this many independent runs of samples.
 const FEWEST_RUNS: usize = 8;
@@ -48,6 +48,33 @@ impl fmt::Display for Doubt {
     }
 }
 
+/// Whether independent samples can have the very same observables.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Repetition {
+    Never,
+    ByChance,
+}
+
+/// The samples that do not merely repeat the one before.
+fn fresh_samples(observables: [&[f64]; 2], repeats: Repetition) -> Vec<usize> {
+    /// A run is put down to chance if at least this many as long are to be expected.
+    const PLAUSIBLE: f64 = 1e-3;
+    let keys =
+        observables[0].iter().zip(observables[1]).map(|(one, other)| [one.to_bits(), other.to_bits()]).collect_vec();
+    let occurrences = (repeats == Repetition::ByChance).then(|| keys.iter().counts());
+    let (mut fresh, mut first) = (Vec::new(), 0);
+    for run in keys.chunk_by(|one, other| one == other) {
+        let is_chance = occurrences.as_ref().is_some_and(|occurrences| {
+            let share = occurrences[&run[0]] as f64 / keys.len() as f64;
+            let possible_starts = 1.0 + keys.len() as f64 * (1.0 - share);
+            possible_starts * share.powf(run.len() as f64) >= PLAUSIBLE
+        });
+        fresh.extend(first..first + if is_chance { run.len() } else { 1 });
+        first += run.len();
+    }
+    fresh
+}
+
 #[derive(Clone, Copy)]
 pub struct Worth {
     /// The number of independent, equally weighted samples that would be as good.
@@ -71,11 +98,11 @@ impl Worth {
         Self::of_runs(weights.len(), BLOCKS).weighted(weights, weights.len())
     }
 
-    /// Samples of unknown history, judged by two observables of each. A run of repeats counts as one heavy sample.
-    pub fn of_series(observables: [&[f64]; 2], weights: &[f64]) -> Self {
+    /// Samples of unknown history, judged by two observables of each. A run of repeats counts as one heavy sample,
+    /// unless chance explains it.
+    pub fn of_series(observables: [&[f64]; 2], weights: &[f64], repeats: Repetition) -> Self {
         let samples = weights.len();
-        let is_repeat = |sample: usize| observables.iter().all(|values| values[sample] == values[sample - 1]);
-        let firsts = (0..samples).filter(|&sample| sample == 0 || !is_repeat(sample)).collect_vec();
+        let firsts = fresh_samples(observables, repeats);
         let edges = firsts.iter().copied().chain([samples]).tuple_windows();
         let joined_weights = edges.map(|(first, next)| weights[first..next].iter().sum()).collect_vec();
 
@@ -122,7 +149,7 @@ impl Worth {
     }
 
     /// Estimates `statistic` of weighted means. Each of the [`BLOCKS`] blocks holds its weight, then its weighted sums.
-    pub fn jackknife<const N: usize>(&self, blocks: &[[f64; N]], statistic: impl Fn(&[f64; N]) -> f64) -> Estimate {
+    pub fn jackknife<B: Block>(&self, blocks: &[B], statistic: impl Fn(&B) -> f64) -> Estimate {
         match self.doubt {
             Some(Doubt::RuledByFew) => Estimate::UNKNOWN,
             _ => jackknife(blocks, self.runs, statistic).widened(self.widening()),

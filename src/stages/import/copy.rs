@@ -16,12 +16,14 @@ use crate::formats::ConfigurationsWriter;
 use crate::formats::npy::{self, Element, Values};
 use crate::stage::Job;
 use crate::stages::counter::Counter;
+use crate::system::System;
 
 /// Values that are transposed at once.
 const BLOCK: usize = 1 << 23;
 
 pub struct Copier<'a> {
     pub job: &'a Job<'a>,
+    pub system: &'a System,
     pub temperatures: &'a [f64],
     pub unit: Unit,
     pub expected: Expected,
@@ -65,6 +67,7 @@ impl Copier<'_> {
 
 /// The configurations that the job stores.
 struct Output<'a> {
+    system: &'a System,
     unit: Unit,
     layout: &'a Layout,
     writer: ConfigurationsWriter,
@@ -76,6 +79,7 @@ impl<'a> Output<'a> {
     fn create(copier: &'a Copier, layout: &'a Layout) -> Result<Self> {
         tracing::info!("reading {} samples of size {} at each temperature", layout.samples, layout.size);
         Ok(Self {
+            system: copier.system,
             unit: copier.unit,
             layout,
             writer: ConfigurationsWriter::create(
@@ -92,7 +96,7 @@ impl<'a> Output<'a> {
     /// Stores whole configurations from number `first` on, counted over all temperatures.
     fn write(&mut self, first: usize, values: &[f32]) -> Result<()> {
         self.seen.add(values);
-        let angles = self.unit.to_radians(self.layout, values)?;
+        let angles = self.unit.to_radians(self.system, self.layout, values)?;
         self.writer.write(first / self.layout.samples, first % self.layout.samples, &angles)?;
         self.counter.add(values.len() / self.layout.values())
     }

@@ -20,6 +20,7 @@ use super::{outlook, yes};
 use crate::formats::npy::{self, Element};
 use crate::formats::{Manifest, Source};
 use crate::stage::{About, Job, Outlook, Outside, Problem, Stage, Surroundings};
+use crate::system::System;
 use archive::{Archive, FileTemperatures};
 use copy::Copier;
 use format::Format;
@@ -39,6 +40,9 @@ pub struct Import {
     temperatures: Option<Temperatures>,
     /// What the values are. It has no default, since a wrong guess would go unnoticed.
     unit: Unit,
+    /// The spin system, named as for `mcmc`. By default it is `ising` for `unit: spins`, and `xy` for angles and vectors.
+    #[serde(default)]
+    system: Option<System>,
     /// Which array of a .npz file. By default, its only one besides `temperatures`.
     #[serde(default)]
     array: Option<String>,
@@ -88,6 +92,7 @@ impl Import {
             Opened::Text(path) => expected.text_layout(Extent::from_start(&path)?)?,
         };
         Ok(Manifest {
+            system: self.unit.system(self.system.as_ref())?,
             size: layout.size,
             temperatures: temperatures.0.into(),
             samples: layout.samples,
@@ -127,8 +132,14 @@ impl Import {
 
     fn copy(&self, job: &Job) -> Result<()> {
         let temperatures = self.temperatures.as_ref().context("its temperatures are unknown")?;
-        let copier =
-            Copier { job, temperatures: &temperatures.0, unit: self.unit, expected: self.expected(temperatures) };
+        let system = &job.manifest()?.system;
+        let copier = Copier {
+            job,
+            system,
+            temperatures: &temperatures.0,
+            unit: self.unit,
+            expected: self.expected(temperatures),
+        };
         match self.open(&job.order.project)? {
             Opened::Array(reader) => copier.array(reader),
             Opened::Archive(mut archive) => copier.array(archive.configurations(self.array.as_deref())?),
@@ -167,6 +178,7 @@ impl Stage for Import {
             });
             Problem { cause: format!("{}: {}", self.failure(), problem.cause), ..problem }
         })?;
+        self.system = Some(manifest.system.clone());
         self.size = Some(manifest.size);
         self.temperatures = Some(Temperatures(manifest.temperatures.to_vec()));
         let outside = [("path".to_owned(), Outside::whole(Outside::locate(surroundings.project, &self.path)))].into();

@@ -4,7 +4,7 @@ use super::{HISTOGRAMS, METRICS};
 use crate::stage::figures::{
     Better, Column, Mark, Plot, Reach, Reference, Results, Rows, Split, TEMPERATURE, TableDescription,
 };
-use crate::xy::column;
+use crate::systems::column;
 
 /// The scored observables, each with its symbol.
 pub const SCORED: [(&str, &str); 2] = [("magnetization", "m"), ("energy", "e")];

@@ -52,6 +52,11 @@ fn repeats(what: &str) -> Problem {
 impl Metrics {
     /// Refuses samples and a reference that do not belong together, or that are known to share their origin.
     fn check_pair(&self, samples: &Manifest, reference: &Manifest) -> Result<(), Problem> {
+        if samples.system != reference.system {
+            let (ours, theirs) = (&samples.system, &reference.system);
+            let cause = format!("the samples are of the system {ours}, but the reference is of the system {theirs}");
+            return Err(Problem::new("inputs.reference", cause, "give both the same `system`"));
+        }
         if samples.size != reference.size {
             let cause =
                 format!("the samples have size {}, but the reference has size {}", samples.size, reference.size);

@@ -1,5 +1,6 @@
 //! The scores of samples against a reference at one temperature.
 
+use indexmap::IndexMap;
 use rand::SeedableRng;
 
 use crate::formats::Row;
@@ -7,10 +8,15 @@ use crate::random::{self, Stream};
 use crate::stages::notes::Notes;
 use crate::stages::survey::Survey;
 use crate::stats::{Bins, Distribution, Score};
+use crate::system::System;
 
 /// The paper's bins.
 const MAGNETIZATION_BINS: Bins = Bins { from: 0.0, to: 1.0, count: 40 };
-const ENERGY_BINS: Bins = Bins { from: -2.0, to: 0.0, count: 80 };
+
+/// From the ground state to zero. For the XY model these are the paper's too.
+fn energy_bins(system: &System) -> Bins {
+    Bins { from: system.physics().ground_energy(), to: 0.0, count: 80 }
+}
 
 /// A smaller reference does not show its law well enough for a ceiling within a point.
 const FEWEST_FOR_CEILING: f64 = 40.0;
@@ -40,39 +46,43 @@ pub struct Scoring<'a> {
 impl Scoring<'_> {
     pub fn score(&self, seed: u64) -> Scored {
         let (samples, reference, temperature) = (self.samples, self.reference, self.samples.temperature);
-        let magnetization = self.sides("magnetization", |survey| &survey.magnetization);
-        let energy = self.sides("energy", |survey| &survey.energy);
-        let vorticity = self.sides("vorticity", |survey| &survey.vorticity);
+        let all: IndexMap<_, _> = reference.series.keys().map(|&name| (name, self.sides(name))).collect();
+        let (magnetization, energy) = (&all["magnetization"], &all["energy"]);
 
         let mut row = self
             .place()
-            .count("samples", samples.energy.len())
-            .count("reference_samples", reference.energy.len())
+            .count("samples", samples.weights.len())
+            .count("reference_samples", reference.weights.len())
             .number("effective_samples", samples.worth.effective);
         let (mut rng, mut bars) =
             (random::stream("metrics", &[seed, random::temperature_word(temperature)]), Vec::new());
-        for (sides, bins) in [(&magnetization, MAGNETIZATION_BINS), (&energy, ENERGY_BINS)] {
+        for (sides, bins) in [(magnetization, MAGNETIZATION_BINS), (energy, energy_bins(&reference.system))] {
             row = self.with_scores(row, sides, bins, &mut rng);
             bars.extend(self.bars(sides, bins));
         }
         for (prefix, survey) in [("", samples), ("reference_", reference)] {
-            for Sides { name, ours, theirs } in [&magnetization, &energy, &vorticity] {
+            for Sides { name, ours, theirs } in all.values() {
                 let values = if prefix.is_empty() { ours } else { theirs };
                 row = row
                     .number(format!("{prefix}{name}"), values.mean)
                     .number(format!("{prefix}{name}_spread"), values.spread);
             }
-            row = row.number(format!("{prefix}kappa"), survey.observables.kappa);
+            if let Some(kappa) = survey.observables.kappa {
+                row = row.number(format!("{prefix}kappa"), kappa);
+            }
         }
-        Scored { row, bars, notes: self.notes([&magnetization, &energy]) }
+        Scored { row, bars, notes: self.notes([magnetization, energy]) }
     }
 
     fn place(&self) -> Row {
         Row::default().count("size", self.size).number("temperature", self.samples.temperature)
     }
 
-    fn sides(&self, name: &'static str, values: fn(&Survey) -> &[f64]) -> Sides {
-        let of = |survey: &Survey| Distribution::new(values(survey), &survey.weights, survey.worth.effective);
+    fn sides(&self, name: &'static str) -> Sides {
+        let is_discrete = self.reference.system.states().is_some();
+        let of = |survey: &Survey| {
+            Distribution::new(&survey.series[name], &survey.weights, survey.worth.effective, is_discrete)
+        };
         Sides { name, ours: of(self.samples), theirs: of(self.reference) }
     }
 

@@ -10,8 +10,10 @@ use crate::stage::{Artifact, Summary};
 use crate::stages::counter::Counter;
 use crate::stages::equilibrium;
 use crate::stages::survey::{Survey, Weighted};
+use crate::system::System;
 
 pub struct Yardstick {
+    system: System,
     size: usize,
     /// One for each temperature, in the order of the file.
     surveys: Vec<Survey>,
@@ -32,12 +34,19 @@ impl Yardstick {
             surveys.push(survey);
             marks.push(its_marks);
         }
-        Ok(Self { size: samples.data.size(), surveys, marks: Marks::joined(marks) })
+        Ok(Self {
+            system: samples.data.system.clone(),
+            size: samples.data.size(),
+            surveys,
+            marks: Marks::joined(marks),
+        })
     }
 
     /// The summary that `metrics` would give for samples at the reference's temperatures, in their order.
+    /// They are taken to be of the reference's system.
     pub fn score(&self, samples: &Artifact, counter: &Counter) -> Result<Summary> {
-        let (samples, mut rows) = (Weighted::open(samples)?, Vec::new());
+        let (mut samples, mut rows) = (Weighted::open(samples)?, Vec::new());
+        samples.data.system = self.system.clone();
         for (index, reference) in self.surveys.iter().enumerate() {
             rows.push(Scoring { size: self.size, samples: &samples.survey(index, counter)?, reference }.score(0).row);
         }

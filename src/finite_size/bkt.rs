@@ -5,6 +5,7 @@ use itertools::Itertools;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::Curve;
 use crate::random::{self, Stream};
 use crate::stats::Estimate;
 
@@ -21,74 +22,15 @@ const OWN_DEPARTURE: f64 = 0.05;
 const WIDEST_STEP: f64 = 0.11;
 const REPLICAS: usize = 200;
 
-/// The helicity modulus at one temperature.
-#[derive(Clone, Copy)]
-pub struct Helicity {
-    pub temperature: f64,
-    pub modulus: Estimate,
+/// The change of a size's modulus, per unit of a departure from the law.
+fn departure(curve: &Curve, temperature: f64) -> f64 {
+    temperature / curve.size.pow(2) as f64
 }
 
-/// The helicity modulus of one size, at rising temperatures.
-#[derive(Clone)]
-pub struct HelicityCurve {
-    pub size: usize,
-    pub points: Vec<Helicity>,
-}
-
-/// The polynomial through `points`, at this temperature.
-fn polynomial(points: &[Helicity], temperature: f64) -> f64 {
-    let basis = |node: f64| {
-        let others = points.iter().map(|other| other.temperature).filter(|&other| other != node);
-        others.map(|other| (temperature - other) / (node - other)).product::<f64>()
-    };
-    points.iter().map(|point| point.modulus.value * basis(point.temperature)).sum()
-}
-
-impl HelicityCurve {
-    /// The place of the upper of the two points round this temperature.
-    fn above(&self, temperature: f64) -> usize {
-        self.points.partition_point(|point| point.temperature < temperature).clamp(1, self.points.len() - 1)
-    }
-
-    /// The four nearest points, or all three.
-    fn nearest(&self, temperature: f64) -> &[Helicity] {
-        let first = self.above(temperature).saturating_sub(2).min(self.points.len().saturating_sub(4));
-        &self.points[first..self.points.len().min(first + 4)]
-    }
-
-    /// The cubic through the nearest points, with the error of the two nearest.
-    fn at(&self, temperature: f64) -> Estimate {
-        let above = self.above(temperature);
-        let (low, high) = (self.points[above - 1], self.points[above]);
-        let along = (temperature - low.temperature) / (high.temperature - low.temperature);
-        let error = low.modulus.error + (high.modulus.error - low.modulus.error) * along;
-        Estimate { value: polynomial(self.nearest(temperature), temperature), error }
-    }
-
-    /// How far [`Self::at`] may be off for want of points: by as much as it moves when an outer one is left out.
-    fn interpolation_error(&self, temperature: f64) -> f64 {
-        let nearest = self.nearest(temperature);
-        let shift = |fewer: &[Helicity]| (polynomial(fewer, temperature) - polynomial(nearest, temperature)).abs();
-        shift(&nearest[1..]).max(shift(&nearest[..nearest.len() - 1]))
-    }
-
-    /// The change of the modulus, per unit of a departure from the law.
-    fn departure(&self, temperature: f64) -> f64 {
-        temperature / self.size.pow(2) as f64
-    }
-
-    /// The curve as it might have come out: each point within its error, and all shifted within what is not known
-    /// about the law and the interpolation at `fitted`.
-    fn replica(&self, fitted: f64, shared_departure: f64, rng: &mut Stream) -> Self {
-        let mut normal = || rng.sample::<f64, _>(StandardNormal);
-        let shift = self.departure(fitted) * (shared_departure + OWN_DEPARTURE * normal())
-            + self.interpolation_error(fitted) * normal();
-        let mut replica = self.clone();
-        for point in &mut replica.points {
-            point.modulus.value += shift + point.modulus.error * normal();
-        }
-        replica
-    }
+/// The curve as it might have come out, given also what is not known about the law at `fitted`.
+fn replica(curve: &Curve, fitted: f64, shared_departure: f64, rng: &mut Stream) -> Curve {
+    let own_departure = OWN_DEPARTURE * rng.sample::<f64, _>(StandardNormal);
+    curve.replica(fitted, departure(curve, fitted) * (shared_departure + own_departure), rng)
 }
 
 pub struct Fit {
@@ -99,7 +41,7 @@ pub struct Fit {
 /// Fits helicity/T = LIMIT + AMPLITUDE / (w + ln(w)/2), with w = ln L + C, over T and C.
 ///
 /// The error is the scatter of the fit over replicas of the data, and grows with χ² if the law fits badly.
-pub fn fit_transition(curves: &[HelicityCurve]) -> Result<Fit> {
+pub fn fit_transition(curves: &[Curve]) -> Result<Fit> {
     ensure!(curves.len() >= 3, "the fit needs at least three lattice sizes, but has {}", curves.len());
     if let Some(short) = curves.iter().find(|curve| curve.points.len() < 3) {
         bail!(
@@ -108,8 +50,7 @@ pub fn fit_transition(curves: &[HelicityCurve]) -> Result<Fit> {
             short.points.len()
         );
     }
-    let from = curves.iter().map(|curve| curve.points[0].temperature).fold(f64::MIN, f64::max);
-    let to = curves.iter().map(|curve| curve.points[curve.points.len() - 1].temperature).fold(f64::MAX, f64::min);
+    let [from, to] = Curve::shared_range(curves);
     ensure!(from < to, "the sizes share no range of temperatures; {ADD_USUAL_RANGE}");
 
     let best = best_fit(curves, from, to);
@@ -117,7 +58,7 @@ pub fn fit_transition(curves: &[HelicityCurve]) -> Result<Fit> {
     let mut replicas = Vec::new();
     for _ in 0..REPLICAS {
         let departure = SHARED_DEPARTURE * rng.sample::<f64, _>(StandardNormal);
-        let replica = curves.iter().map(|curve| curve.replica(best.place, departure, &mut rng)).collect_vec();
+        let replica = curves.iter().map(|curve| replica(curve, best.place, departure, &mut rng)).collect_vec();
         replicas.push(best_fit(&replica, from, to).place);
     }
     let scatter = (replicas.iter().map(|replica| (replica - best.place).powi(2)).sum::<f64>() / REPLICAS as f64).sqrt();
@@ -137,7 +78,7 @@ pub fn fit_transition(curves: &[HelicityCurve]) -> Result<Fit> {
 const ADD_USUAL_RANGE: &str = "add the temperatures {from: 0.75, to: 1.05, count: 13} for every size";
 
 /// Refuses a curve that has a wide step in T anywhere between `low` and `high`.
-fn refuse_wide_step(curve: &HelicityCurve, low: f64, high: f64) -> Result<()> {
+fn refuse_wide_step(curve: &Curve, low: f64, high: f64) -> Result<()> {
     for (below, above) in curve.points.iter().map(|point| point.temperature).tuple_windows() {
         ensure!(
             above - below <= WIDEST_STEP || above <= low || high <= below,
@@ -155,7 +96,7 @@ struct Minimum {
 }
 
 /// The temperature of least χ².
-fn best_fit(curves: &[HelicityCurve], from: f64, to: f64) -> Minimum {
+fn best_fit(curves: &[Curve], from: f64, to: f64) -> Minimum {
     // The search starts from the data's own temperatures, so that a far one cannot make it step over the transition.
     const MOST_STARTS: usize = 40;
     let inside =
@@ -167,11 +108,11 @@ fn best_fit(curves: &[HelicityCurve], from: f64, to: f64) -> Minimum {
 }
 
 /// χ² at this temperature, for the best C. The curves rise in size.
-fn misfit(curves: &[HelicityCurve], temperature: f64) -> f64 {
+fn misfit(curves: &[Curve], temperature: f64) -> f64 {
     let growths = curves.iter().map(|curve| (curve.size as f64 / curves[0].size as f64).ln()).collect_vec();
-    let modulus_of = |curve: &HelicityCurve| {
+    let modulus_of = |curve: &Curve| {
         let modulus = curve.at(temperature);
-        Estimate { error: modulus.error.hypot(OWN_DEPARTURE * curve.departure(temperature)), ..modulus }
+        Estimate { error: modulus.error.hypot(OWN_DEPARTURE * departure(curve, temperature)), ..modulus }
     };
     let moduli = curves.iter().map(modulus_of).collect_vec();
     // The variable is 1/w at the smallest size, in which the form is nearly linear.

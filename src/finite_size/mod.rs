@@ -1,0 +1,6 @@
+//! Transitions, from the way that observables change with the size of the lattice.
+
+pub mod bkt;
+mod curve;
+
+pub use curve::{Curve, Point};

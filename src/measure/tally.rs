@@ -1,0 +1,122 @@
+//! Running sums over the samples at one temperature, in memory that does not grow with their number.
+
+use serde::{Deserialize, Serialize};
+
+use super::alignment::Alignment;
+use super::averages::{ENERGY_SQUARED, FIRST_TERM, MAGNETIZATION_FOURTH, MAGNETIZATION_SQUARED};
+use super::pseudo_likelihood::{Census, Entry};
+use super::{Averages, ENERGY, MAGNETIZATION, Measured, Named, Surroundings};
+use crate::simd::LANES;
+use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of};
+use crate::system::System;
+use crate::systems::batch::Batch;
+
+/// How one lane's configuration counts.
+#[derive(Clone, Copy)]
+pub struct Counted {
+    /// The number of the sample that it is, or that it leads up to.
+    pub number: usize,
+    pub weight: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Tally {
+    size: usize,
+    samples: usize,
+    /// Weighted sums for each of the [`BLOCKS`], laid out as [`Averages`] reads them.
+    blocks: Vec<Vec<f64>>,
+    /// For continuous spins.
+    alignment: Alignment,
+    /// For discrete spins.
+    census: Census,
+}
+
+/// The observables at one temperature.
+pub struct Observables {
+    /// In the order of their columns.
+    pub estimates: Vec<Named>,
+    pub measured_temperature: Estimate,
+    /// Only continuous spins have it.
+    pub kappa: Option<f64>,
+    /// Why some of them are NaN.
+    pub doubt: Option<Doubt>,
+}
+
+impl Tally {
+    /// An empty tally for samples numbered below `samples`.
+    pub fn new(size: usize, samples: usize) -> Self {
+        Self { size, samples, blocks: Vec::new(), alignment: Alignment::default(), census: Census::default() }
+    }
+
+    /// Adds the terms of each lane that counts.
+    pub fn add(&mut self, measured: &Measured, counted: &[Option<Counted>; LANES]) {
+        self.blocks.resize_with(BLOCKS, || vec![0.0; FIRST_TERM + measured.0.len()]);
+        for (lane, counted) in counted.iter().enumerate() {
+            let Some(Counted { number, weight }) = *counted else { continue };
+            let block = &mut self.blocks[block_of(number, self.samples)];
+            let (energy, magnetization) = (measured.0[ENERGY][lane], measured.0[MAGNETIZATION][lane]);
+            block[0] += weight;
+            block[ENERGY_SQUARED] += weight * energy.powi(2);
+            block[MAGNETIZATION_SQUARED] += weight * magnetization.powi(2);
+            block[MAGNETIZATION_FOURTH] += weight * magnetization.powi(4);
+            block[FIRST_TERM..].iter_mut().zip(&measured.0).for_each(|(sum, term)| *sum += weight * term[lane]);
+        }
+    }
+
+    /// Adds what needs the spins themselves. This is for independent samples only, since κ compares them in pairs.
+    pub fn add_patterns(
+        &mut self,
+        system: &System,
+        batch: &Batch,
+        measured: &Measured,
+        counted: &[Option<Counted>; LANES],
+    ) {
+        let Some(surroundings) = system.surroundings() else {
+            return self.alignment.add(batch, &counted.map(|lane| lane.map_or(0.0, |lane| lane.weight)));
+        };
+        let entry = |Counted { number, weight }| Entry { block: block_of(number, self.samples), weight };
+        let (physics, entries) = (system.physics(), counted.map(|lane| lane.map(entry)));
+        let strains = measured.0[ENERGY].map(|energy| energy - physics.ground_energy());
+        self.census.add(surroundings, &physics.coordinates(batch), strains, entries);
+    }
+
+    /// Frees the memory that only adding needs.
+    pub fn settle(&mut self) {
+        self.alignment.settle();
+    }
+
+    /// Adds a tally of other samples at the same temperature.
+    pub fn merge(&mut self, other: Self) {
+        if self.blocks.is_empty() {
+            self.blocks = other.blocks;
+        } else {
+            let sums = self.blocks.iter_mut().flatten().zip(other.blocks.iter().flatten());
+            sums.for_each(|(ours, theirs)| *ours += theirs);
+        }
+        self.alignment.merge(other.alignment);
+        self.census.merge(&other.census);
+    }
+
+    /// `worth` is that of the samples that were added.
+    pub fn observables(mut self, system: &System, temperature: f64, worth: &Worth) -> Observables {
+        let (physics, surroundings) = (system.physics(), system.surroundings());
+        let averages = Averages {
+            temperature,
+            size: self.size,
+            terms: &physics.terms(),
+            blocks: &self.blocks,
+            worth,
+            has_variance: self.samples > 1,
+            gap: surroundings.map_or(0.0, Surroundings::gap),
+        };
+        let (measured_temperature, kappa) = match surroundings {
+            Some(surroundings) => (self.census.temperature(surroundings, worth), None),
+            None if worth.doubt == Some(Doubt::RuledByFew) => (Estimate::UNKNOWN, Some(f64::NAN)),
+            None => (physics.measured_temperature(&averages), Some(self.alignment.kappa())),
+        };
+        let mut estimates = averages.common();
+        estimates.extend(physics.observables(&averages));
+        estimates.extend([averages.binder(), Named::new("measured_temperature", measured_temperature)]);
+        Observables { estimates, measured_temperature, kappa, doubt: worth.doubt }
+    }
+}
