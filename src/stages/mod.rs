@@ -4,6 +4,7 @@ mod bkt;
 mod built_in_model;
 mod correct;
 mod counter;
+mod crossing;
 mod equilibrium;
 mod import;
 mod mcmc;
@@ -44,6 +45,7 @@ pub fn registry() -> Registry {
         .with::<pick::Pick>()
         .with::<transition::Transition>()
         .with::<bkt::Bkt>()
+        .with::<crossing::BinderCrossing>()
         .with::<report::Report>()
 }
 
