@@ -96,7 +96,7 @@ fn errors_after_correcting_a_barely_trained_model_cover_or_are_nan() {
         "sweep:
   seed: {}
   method: [metropolis, reweight]
-  case: {{small: {{size: 4, samples: 2000}}, large: {{size: 8, samples: 4000}}}}
+  case: {{small: {{size: 4, samples: 4000}}, large: {{size: 8, samples: 4000}}}}
 stages:
   data: {{kind: mcmc, size: $case.size, temperatures: {{from: 0.05, to: 2.05, count: 32}}}}
   truth: {{kind: mcmc, size: $case.size, temperatures: 1.6, samples: 200000, keep: false}}

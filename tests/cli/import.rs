@@ -1,5 +1,6 @@
 //! `import`, on files that NumPy wrote (see tests/python/write_fixtures.py).
 
+mod states;
 mod temperatures;
 mod text;
 

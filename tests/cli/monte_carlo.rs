@@ -1,5 +1,10 @@
 //! Monte Carlo and the observables against independent references.
 
+mod critical_points;
+mod discrete;
+mod sticking;
+mod systems;
+
 use std::f64::consts::{PI, TAU};
 
 use itertools::{Itertools, iproduct, izip};
