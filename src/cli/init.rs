@@ -23,6 +23,7 @@ const BUNDLED: &[(&str, &str)] = bundle![
     "experiments/transition.yaml",
     "experiments/exact.yaml",
     "experiments/bkt.yaml",
+    "experiments/ising.yaml",
     "experiments/plugins.yaml",
     "experiments/flow.yaml",
     "plugins/correlation/plugin.yaml",
