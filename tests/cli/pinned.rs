@@ -15,11 +15,17 @@ const PINS: &str = "tests/data/pins.json";
 const TINY: &str = "
 sweep:
   model: [implicit-gan, c-gan, c-hg-vae, autoregressive]
-  algorithm: [metropolis, wolff]
+  algorithm: [auto, metropolis, wolff]
   method: [metropolis, reweight]
   size: [8, 12, 16]
+  system:
+    xy: xy
+    harmonics: {model: xy, harmonics: [0.3, 0.7]}
+    ising: ising
+    clock: {model: clock, states: 6}
+    potts: {model: potts, states: 3}
 stages:
-  mcmc: {kind: mcmc, size: 8, temperatures: [0.9, 1.3], samples: 64, algorithm: $algorithm}
+  mcmc: {kind: mcmc, system: $system, size: 8, temperatures: [0.9, 1.3], samples: 64, algorithm: $algorithm}
   import: {kind: import, path: fixed.npy, temperatures: [0.5, 1], unit: radians}
   data: {kind: mcmc, size: 4, temperatures: [0.5, 1, 20], samples: 64}
   truth: {kind: mcmc, size: 4, temperatures: [0.5, 1], samples: 60}
@@ -35,7 +41,9 @@ stages:
   bkt: {kind: bkt, inputs: {observables: curves}, gather: all}
   pick: {kind: pick, inputs: {candidates: validated, scores: validated}, gather: [model], best: validation_distance_energy}
   validated: {kind: train, inputs: {data: data, validation: truth}, only: {model: [c-gan, autoregressive]}, model: $model, steps: 2, batch: 4}
-  report: {kind: report, inputs: {results: [metrics, observables, bkt, refine, train, transition, correct]}}
+  cumulants: {kind: mcmc, system: ising, size: $size, temperatures: {from: 2.1, to: 2.4, count: 4}, samples: 4000, keep: false}
+  crossing: {kind: crossing, inputs: {observables: cumulants}, gather: all}
+  report: {kind: report, inputs: {results: [metrics, observables, bkt, crossing, refine, train, transition, correct]}}
 ";
 
 /// The portable vector path rounds alike on every CPU, so its results are pinned closely.
