@@ -21,7 +21,7 @@ pub fn update_sites<S: Simd, T: Stored<S>>(
         let (row, colour) = match step {
             0 | 1 => (step, 0),
             _ if step >= 2 * size - 2 => ((step + 1) % size, 1),
-            _ if step % 2 == 0 => (step / 2 + 1, 0),
+            _ if step.is_multiple_of(2) => (step / 2 + 1, 0),
             _ => (step / 2, 1),
         };
         let (row_above, row_below) = (before(row, size) * length, after(row, size) * length);

@@ -77,7 +77,7 @@ fn correcting_uniform_spins_gives_the_exact_free_energy() {
     // Every configuration once, in a random order, is a sample of the uniform law without the noise of its weights.
     let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
     let shuffled = (0..1u32 << 16).sorted_by_cached_key(|_| rng.random::<u64>());
-    let angles = shuffled.flat_map(|bits| (0..16).map(move |site| (bits >> site & 1) as f32 * PI)).collect_vec();
+    let angles = shuffled.flat_map(|bits| (0..16).map(move |site| ((bits >> site) & 1) as f32 * PI)).collect_vec();
     let stages = "  exact: {kind: correct, inputs: {samples: raw}, method: reweight}
   chain: {kind: correct, inputs: {samples: raw}}
   measured: {kind: observables, inputs: {samples: chain}}";
