@@ -18,7 +18,7 @@ use super::spec::{Feed, JobSpec, StageSpec};
 use super::stages::{self, Connection, Declaration, Gather};
 use super::sweep::{Point, Sweep};
 use crate::source::Fault;
-use crate::stage::{Params, Problem, Registry, Sort, Surroundings, Withheld, job_name, parameters};
+use crate::stage::{Params, Problem, Registry, Sort, Surroundings, job_name, parameters};
 use crate::text;
 
 const MOST_JOBS: usize = 100_000;
@@ -319,11 +319,7 @@ impl<'a> Expansion<'a> {
         for (name, feed) in &inputs {
             surroundings.inputs.insert(name, feed.jobs.iter().map(|&job| &self.built.jobs[job].outlook).collect());
         }
-        let (params, mut outlook) = declaration.kind.check(params, &surroundings)?;
-        if let Some(keep) = params.get("keep").and_then(Value::as_bool) {
-            outlook.to_store_less = Some("ask for fewer samples, set `keep: false`");
-            outlook.withheld = (!keep).then_some(Withheld { sort: Sort::Configurations, setting: "keep: false" });
-        }
+        let (params, outlook) = declaration.kind.check(params, &surroundings)?;
         let mut params = Value::Object(params);
         params.sort_all_objects();
         let (stage, axes) = (self.built.stages.next_id(), self.sweep.labels(point));

@@ -16,7 +16,7 @@ use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};
 use crate::measure::{ENERGY, MAGNETIZATION, Meter};
 use crate::monte_carlo::{Algorithm, Diagnostics, Request, Shard, Start};
 use crate::stage::figures::{Results, TableDescription};
-use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings};
+use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings, Withheld};
 use crate::system::{SIZES, System};
 
 const DIAGNOSTICS: &str = "diagnostics.csv";
@@ -167,8 +167,10 @@ impl Stage for Mcmc {
         let seconds_per_spin = 3e-10 * self.size.max(16) as f64 * (1.0 + 2000.0 / self.samples as f64);
         let mut outlook = outlook::storing(Some(manifest), seconds_per_spin);
         if !self.keep {
-            outlook = Outlook { provides: Vec::new(), bytes: 0, ..outlook };
+            let withheld = Some(Withheld { sort: Sort::Configurations, setting: "keep: false" });
+            outlook = Outlook { provides: Vec::new(), bytes: 0, withheld, ..outlook };
         }
+        outlook.to_store_less = Some("ask for fewer samples, set `keep: false`");
         outlook.provides.push(Sort::Table);
         Ok(outlook)
     }

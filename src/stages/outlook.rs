@@ -12,6 +12,7 @@ pub fn storing(manifest: Option<Manifest>, seconds_per_spin: f64) -> Outlook {
         provides: vec![Sort::Configurations],
         manifest: manifest.map(Arc::new),
         bytes: 4 * spins.min(1e18) as u64,
+        to_store_less: Some("ask for fewer samples"),
         work: spins * seconds_per_spin,
         ..Outlook::default()
     }

@@ -130,12 +130,14 @@ pub fn verify_configurations(job: &Job, expected: &Manifest) -> Result<()> {
     }
     npy::write(&path(TEMPERATURES), &shape[..1], temperatures)?;
 
-    let data = Configurations::open(&files_under(job.folder())?).with_context(|| format!("expected {wanted}"))?;
+    let mut data = Configurations::open(&files_under(job.folder())?).with_context(|| format!("expected {wanted}"))?;
+    // Their manifest is not written yet.
+    data.system = expected.system.clone();
     for (index, stretch) in
         (0..temperatures.len()).flat_map(|index| data.stretches().map(move |stretch| (index, stretch)))
     {
         job.continue_or_stop()?;
-        data.read(index, stretch).context("expected finite angles from the plugin")?;
+        data.read(index, stretch).context("expected finite angles of its system from the plugin")?;
     }
     for (name, is_declared) in [(LOG_DENSITY, expected.density), (LOG_WEIGHT, expected.weights)] {
         let wanted = || format!("expected a finite number for each sample, of the shape {:?}", &shape[..2]);

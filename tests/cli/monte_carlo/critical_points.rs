@@ -28,7 +28,9 @@ fn the_errors_cover_the_exact_values_also_where_small_lattices_drift() {
     let ising = ISING.replace("seed: [0]", &seeds);
     let tiny =
         ising.replace("[6, 12, 24]", "[4, 6, 9]").replace("4000", "40000").replace("2.2, to: 2.34", "2.15, to: 2.35");
-    let potts = ising.replace("ising", "{model: potts, states: 3}").replace("2.2, to: 2.34, count: 5", "0.93, to: 1.02, count: 7");
+    let potts = ising
+        .replace("ising", "{model: potts, states: 3}")
+        .replace("2.2, to: 2.34, count: 5", "0.93, to: 1.02, count: 7");
     let potts = potts.replace("[6, 12, 24]", "[4, 8, 16]");
     for (experiment, critical, eta, widest) in
         [(ising, 2.269185, 0.25, 0.015), (tiny, 2.269185, 0.25, 0.1), (potts, 0.994973, 4.0 / 15.0, 0.015)]

@@ -136,6 +136,20 @@ fn wrong_samples_fail_the_models_own_job_with_the_file_and_what_was_expected() {
 }
 
 #[test]
+fn a_model_of_discrete_spins_must_write_their_states() {
+    let project = project();
+    project.write("e.yaml", STUDY.replace("kind: mcmc,", "kind: mcmc, system: ising,"));
+    let line = format!("run e.yaml scores --json {OWN}");
+    let run = project.xyexp(&line).exits(1).says(&["angles.npy", "no state of the system ising"]);
+    assert_eq!(run.with_status("failed"), ["generated[own]"]);
+    project.write(
+        "made/angles.npy",
+        npy(&[2, 30, 4, 4], (0..960).map(|site| (site % 7 / 6) as f32 * std::f32::consts::PI)),
+    );
+    project.xyexp(&line).exits(0);
+}
+
+#[test]
 fn the_cost_of_a_sample_counts_its_training_and_sampling_though_the_report_lists_neither() {
     let project = project();
     // With the Boltzmann factor as their density, all samples weigh alike.
