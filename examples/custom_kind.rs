@@ -4,8 +4,8 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use xyexp::figures::{Column, Mark, Plot, Results, TableDescription};
 use xyexp::formats::{Configurations, Row, Table};
-use xyexp::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use xyexp::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 
 /// The struct is the single source of the parameters' defaults, ranges, help and cache key.

@@ -6,6 +6,7 @@
 pub mod cli;
 mod engine;
 mod experiment;
+pub mod figures;
 mod finite_size;
 pub mod formats;
 mod measure;
@@ -23,8 +24,3 @@ mod store;
 pub mod system;
 mod systems;
 mod text;
-
-/// The range of sizes, under the path by which some stages name it.
-mod xy {
-    pub use crate::system::SIZES;
-}

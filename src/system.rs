@@ -10,9 +10,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::measure::Surroundings;
 use crate::simd::{LANES, Lanes};
 use crate::systems::batch::Batch;
+use crate::systems::observables::Surroundings;
 use crate::systems::{MODELS, Physics};
 use crate::text;
 

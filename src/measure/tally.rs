@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::alignment::Alignment;
-use super::averages::{ENERGY_SQUARED, FIRST_TERM, MAGNETIZATION_FOURTH, MAGNETIZATION_SQUARED};
-use super::pseudo_likelihood::{Census, Entry};
-use super::{Averages, ENERGY, MAGNETIZATION, Measured, Named, Surroundings};
 use crate::simd::LANES;
 use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of};
 use crate::system::System;
 use crate::systems::batch::Batch;
+use crate::systems::observables::averages::{ENERGY_SQUARED, FIRST_TERM, MAGNETIZATION_FOURTH, MAGNETIZATION_SQUARED};
+use crate::systems::observables::pseudo_likelihood::{Census, Entry};
+use crate::systems::observables::{Averages, ENERGY, MAGNETIZATION, Measured, Named, Surroundings};
 
 /// How one lane's configuration counts.
 #[derive(Clone, Copy)]

@@ -6,11 +6,11 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Tuning};
 use crate::random::Stream;
 use crate::simd::LaneSeeds;
 use crate::system::System;
 use crate::systems::batch::Batch;
+use crate::systems::updates::{Cluster, Dice, Tuning};
 
 /// How the chains move.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,15 +39,6 @@ impl Algorithm {
             chosen => chosen.name(),
         }
     }
-}
-
-/// The random numbers of a set of chains.
-#[derive(Serialize, Deserialize)]
-pub struct Dice {
-    /// For what each lane decides by itself.
-    pub lanes: LaneSeeds,
-    /// For what all lanes share.
-    pub stream: Stream,
 }
 
 /// The angles of spins at infinite temperature. For discrete spins, each stands for its nearest state.

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Start;
 use crate::simd::{LANES, PerLane};
 use crate::stats::autocorrelation;
+use crate::systems::updates::Start;
 
 /// A pilot run must be this many times as long as the spacing that it finds.
 pub const PILOT_SPACINGS: usize = 40;

@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use super::diagnostics::Step;
 use super::pilot::{FIRST_HOT_CHAIN, PILOT_SPACINGS, Pilot, SHORTEST_PILOT, Verdict};
-use super::{Algorithm, Chains, Diagnostics, Start, random_angles};
+use super::{Algorithm, Chains, Diagnostics, random_angles};
 use crate::measure::{Counted, Meter, Tally};
 use crate::random;
 use crate::simd::{LANES, PerLane};
 use crate::stats::{BLOCKS, Worth};
 use crate::system::System;
+use crate::systems::updates::Start;
 
 /// The spacing is widened until the kept samples correlate less than this.
 const CORRELATION_LIMIT: f64 = 0.09;

@@ -8,8 +8,8 @@ use itertools::{Itertools, izip};
 
 use super::chart::{MOST_CURVES, Point};
 use super::comparison::without_seed;
+use crate::figures::Reach;
 use crate::formats::Table;
-use crate::stage::figures::Reach;
 use crate::stage::{Artifact, Axes, job_name};
 use crate::stats::Estimate;
 

@@ -7,7 +7,7 @@ use plotters::element::DashedPathElement;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use crate::stage::figures::Mark;
+use crate::figures::Mark;
 use crate::text;
 
 /// The backend rounds to whole pixels, so figures are drawn at three times their natural size.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::comparison::{Comparison, Entry, show};
 use super::literature::{Selection, Sheet, selects};
 use super::overview::Overview;
-use crate::stage::figures::Results;
+use crate::figures::Results;
 use crate::stats::Difference;
 use crate::text;
 

@@ -7,8 +7,8 @@ use itertools::{Itertools, izip};
 
 use super::cases::{Case, Group, a_few, points};
 use super::chart::{Chart, Curve, MOST_CURVES, Point};
+use crate::figures::{Column, Mark, Plot, Reference, Rows, Split, TEMPERATURE, TableDescription};
 use crate::formats::{Cell, Table};
-use crate::stage::figures::{Column, Mark, Plot, Reference, Rows, Split, TEMPERATURE, TableDescription};
 
 const MOST_PANELS: usize = 3;
 

@@ -10,8 +10,8 @@ use plotters::style::text_anchor::HPos;
 use super::Figure;
 use super::cases::{Case, a_few};
 use super::chart::{Canvas, LETTERS, WIDTH, lettering, svg};
+use crate::figures::Picture;
 use crate::formats::Configurations;
-use crate::stage::figures::Picture;
 
 /// Of a larger lattice only a corner of this side is drawn.
 const MOST_ARROWS: usize = 24;

@@ -11,7 +11,7 @@ use plotters::style::text_anchor::HPos;
 use serde::{Deserialize, Serialize};
 
 use super::chart::{fitted, lettering, svg};
-use crate::stage::figures::{Results, TableDescription};
+use crate::figures::{Results, TableDescription};
 
 #[derive(Serialize, Deserialize)]
 pub struct Overview {

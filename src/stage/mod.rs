@@ -3,7 +3,6 @@
 mod capabilities;
 mod checkpoint;
 mod device;
-pub mod figures;
 mod job;
 pub(crate) mod parameters;
 
@@ -19,6 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::figures::Results;
 use crate::formats::Manifest;
 
 pub use capabilities::{Capabilities, GpuUse};
@@ -95,7 +95,7 @@ pub struct About {
     /// The files that it writes, in words.
     pub files: String,
     /// What its numbers mean, and how the report draws them.
-    pub results: figures::Results,
+    pub results: Results,
     /// What its jobs need and can do.
     pub capabilities: Capabilities,
 }

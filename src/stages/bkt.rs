@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::over_sizes::{self, INPUT};
+use crate::figures::{Column, Guide, Mark, Plot, Results, Split, TableDescription};
 use crate::finite_size::Point;
 use crate::finite_size::bkt::fit_transition;
 use crate::formats::{Row, Table};
-use crate::stage::figures::{Column, Guide, Mark, Plot, Results, Split, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::Estimate;
 use crate::system::System;

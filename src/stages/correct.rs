@@ -12,9 +12,9 @@ use super::counter::Counter;
 use super::notes::Notes;
 use super::outlook;
 use super::survey::Weighted;
+use crate::figures::{Better, Column, Mark, Plot, Results, TableDescription};
 use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Manifest, Row, Table, npy};
 use crate::random::{self, Stream};
-use crate::stage::figures::{Better, Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of, integrated_time, relative_weights};
 

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::over_sizes::{self, INPUT};
+use crate::figures::{Column, Mark, Plot, Results, Split, TableDescription};
 use crate::finite_size::crossing::{Crossing, Lattice, find_critical_point};
 use crate::formats::{Row, Table};
-use crate::stage::figures::{Column, Mark, Plot, Results, Split, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::Estimate;
 use crate::system::System;

@@ -12,12 +12,14 @@ use super::counter::Counter;
 use super::notes::Notes;
 use super::temperatures::Temperatures;
 use super::{observables, outlook, whole, yes};
+use crate::figures::{Results, TableDescription};
 use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};
-use crate::measure::{ENERGY, MAGNETIZATION, Meter};
-use crate::monte_carlo::{Algorithm, Diagnostics, Request, Shard, Start};
-use crate::stage::figures::{Results, TableDescription};
+use crate::measure::Meter;
+use crate::monte_carlo::{Algorithm, Diagnostics, Request, Shard};
 use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings, Withheld};
 use crate::system::{SIZES, System};
+use crate::systems::observables::{ENERGY, MAGNETIZATION};
+use crate::systems::updates::Start;
 
 const DIAGNOSTICS: &str = "diagnostics.csv";
 const INDEPENDENT: &str = "independent_samples";

@@ -9,11 +9,12 @@ use super::counter::Counter;
 use super::notes::Notes;
 use super::outlook;
 use super::survey::Weighted;
+use crate::figures::{Mark, Plot, Results, TableDescription};
 use crate::formats::{Row, Table};
 use crate::measure;
-use crate::stage::figures::{Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::systems;
+use crate::systems::observables::Named;
 
 pub const OBSERVABLES: &str = "observables.csv";
 
@@ -73,7 +74,7 @@ pub fn write(
     let mut rows = Vec::new();
     for (&temperature, observables) in temperatures.iter().zip(measured) {
         let mut row = Row::default().count("size", size).number("temperature", temperature);
-        for measure::Named { name, estimate } in &observables.estimates {
+        for Named { name, estimate } in &observables.estimates {
             row = row.with_error(name, estimate.value, estimate.error);
         }
         if let Some(kappa) = observables.kappa {

@@ -7,9 +7,9 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::figures::Better;
 use crate::formats::files::copy_out;
 use crate::formats::{Lineage, Manifest, Source};
-use crate::stage::figures::Better;
 use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, Sort, Stage, Surroundings, job_name};
 use crate::stats::Estimate;
 use crate::text;

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::figures::Picture;
 use crate::formats::Configurations;
 use crate::report::{Claim, Page, Picturing, Published};
-use crate::stage::figures::Picture;
 use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -10,9 +10,9 @@ use super::counter::Counter;
 use super::notes::Notes;
 use super::temperatures::Temperatures;
 use super::whole;
+use crate::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::formats::{Manifest, Row, Table};
 use crate::models::{self, Differences, Family, Gan, Trained};
-use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Worth};
 

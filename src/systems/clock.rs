@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Number, Vector, stored, wrapped};
 use super::{MOST_STATES, Model, Transition, check_states};
-use crate::measure::{Averages, Measured, Named, SpinSums, Term, energy};
-use crate::monte_carlo::{Dice, Start, Tuning, costly_over_relaxations, offer_moves};
+use crate::systems::observables::{Averages, Measured, Named, SpinSums, Term, energy};
+use crate::systems::updates::{Dice, Start, Tuning, costly_over_relaxations, offer_moves};
 use crate::simd::{self, LaneRng, Pack};
-use crate::stage::figures::Picture;
+use crate::figures::Picture;
 
 /// Spins at the angles 2πk/q, with the energy -cos Δθ on each bond.
 #[derive(Serialize, Deserialize, JsonSchema)]

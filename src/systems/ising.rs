@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Number, Vector};
 use super::{Model, Transition};
-use crate::measure::{Averages, Measured, Named, SpinSums, Term, energy};
-use crate::monte_carlo::{Dice, Tuning, offer_moves};
+use crate::systems::observables::{Averages, Measured, Named, SpinSums, Term, energy};
+use crate::systems::updates::{Dice, Tuning, offer_moves};
 use crate::simd::{LaneRng, Pack, splat};
 
 /// Onsager's 2/ln(1 + √2). It steers speed, never the result.

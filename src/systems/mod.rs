@@ -3,18 +3,20 @@
 //! Burn-in, spacing, cluster growth, checkpoints and error bars are written once, for every model.
 
 pub mod batch;
+pub mod observables;
 mod physics;
+pub mod updates;
 
 use fearless_simd::prelude::*;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::measure::{Averages, Measured, Named, Term};
-use crate::monte_carlo::{Dice, Tuning};
+use crate::figures::{Column, Picture};
 use crate::simd::{LaneRng, Pack};
-use crate::stage::figures::{Column, Picture};
 use crate::stats::Estimate;
+use crate::systems::observables::{Averages, Measured, Named, Term};
+use crate::systems::updates::{Dice, Tuning};
 use batch::{Batch, Stored};
 pub use physics::{Entry, Physics};
 

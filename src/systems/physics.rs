@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::batch::{Batch, Stored};
 use super::{Model, Transition};
-use crate::measure::{Averages, Measured, Named, Term};
-use crate::monte_carlo::{Cluster, Dice, Tuning};
+use crate::figures::{Column, Picture};
 use crate::simd::{self, Lanes, parts, splat};
-use crate::stage::figures::{Column, Picture};
 use crate::stats::Estimate;
+use crate::systems::observables::{Averages, Measured, Named, Term};
+use crate::systems::updates::{Cluster, Dice, Tuning};
 
 /// What is known of a model before it has parameters.
 pub struct Entry {

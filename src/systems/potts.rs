@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Number, wrapped};
 use super::{MOST_STATES, Model, Transition, check_states};
-use crate::measure::{Measured, energy};
-use crate::monte_carlo::{Dice, Start, Tuning, offer_moves};
+use crate::systems::observables::{Measured, energy};
+use crate::systems::updates::{Dice, Start, Tuning, offer_moves};
 use crate::simd::{self, LaneRng, Lanes, Pack, parts, splat};
 
 /// Spins that gain only from being in the same state.

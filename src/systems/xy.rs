@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Vector, stored};
 use super::{Model, Transition};
-use crate::measure::{Averages, Measured, Named, Role, SpinSums, Term};
-use crate::monte_carlo::{Dice, Start, Tuning, costly_over_relaxations, over_relaxations};
+use crate::systems::observables::{Averages, Measured, Named, Role, SpinSums, Term};
+use crate::systems::updates::{Dice, Start, Tuning, costly_over_relaxations, over_relaxations};
 use crate::simd::{self, LaneRng, Pack, splat};
-use crate::stage::figures::{Column, Picture};
+use crate::figures::{Column, Picture};
 use crate::stats::Estimate;
 use bonds::{Bond, BondSums};
 use vortices::Vortices;

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::rows::Extent;
-use crate::xy::SIZES;
+use crate::system::SIZES;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Components {

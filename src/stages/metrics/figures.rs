@@ -1,7 +1,7 @@
 //! What `metrics` tells the report of its scores and figures.
 
 use super::{HISTOGRAMS, METRICS};
-use crate::stage::figures::{
+use crate::figures::{
     Better, Column, Mark, Plot, Reach, Reference, Results, Rows, Split, TEMPERATURE, TableDescription,
 };
 use crate::systems::column;

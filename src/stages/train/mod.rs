@@ -20,9 +20,9 @@ use super::model::{Design, Lesson, Model, Models};
 use super::survey::Weighted;
 use super::temperatures::{Interval, Temperatures};
 use super::{equilibrium, outlook};
+use crate::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::formats::marks::{Fingerprint, Marks, TRAINING_MARKS};
 use crate::formats::{Configurations, Lineage, Manifest, ModelIdentity, TrainingData};
-use crate::stage::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::stage::{About, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters};
 
 pub const LOSSES: &str = "losses.csv";

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use itertools::Itertools;
 
+use crate::figures::{Column, Mark, Plot, Reference, TableDescription};
 use crate::formats::Manifest;
 use crate::models::Reading;
-use crate::stage::figures::{Column, Mark, Plot, Reference, TableDescription};
 use crate::stage::{Job, Problem};
 use crate::stages::metrics::headline_scores;
 

@@ -5,7 +5,7 @@ use std::f32::consts::{LOG2_E, TAU};
 use fearless_simd::prelude::*;
 
 use super::Xy;
-use crate::monte_carlo::{Dice, offer_moves, update_sites};
+use crate::systems::updates::{Dice, offer_moves, update_sites};
 use crate::simd::{self, LaneRng, splat};
 use crate::systems::Model;
 use crate::systems::batch::{Batch, Vector};

@@ -7,13 +7,13 @@ use super::{ENERGY, MAGNETIZATION, Term};
 use crate::stats::{Estimate, Worth};
 
 /// The places in a block of sums. The total weight comes first, and the system's terms last.
-pub(super) const ENERGY_SQUARED: usize = 1;
-pub(super) const MAGNETIZATION_SQUARED: usize = 2;
-pub(super) const MAGNETIZATION_FOURTH: usize = 3;
-pub(super) const FIRST_TERM: usize = 4;
+pub const ENERGY_SQUARED: usize = 1;
+pub const MAGNETIZATION_SQUARED: usize = 2;
+pub const MAGNETIZATION_FOURTH: usize = 3;
+pub const FIRST_TERM: usize = 4;
 
 /// Where no event was seen, up to three were to be expected, at the confidence of two errors.
-pub(super) const UNSEEN_EVENTS: f64 = 1.5;
+pub const UNSEEN_EVENTS: f64 = 1.5;
 
 /// An observable, under the name of its column.
 pub struct Named {
@@ -29,15 +29,15 @@ impl Named {
 
 pub struct Averages<'a> {
     pub temperature: f64,
-    pub(super) size: usize,
-    pub(super) terms: &'a [Term],
-    pub(super) blocks: &'a [Vec<f64>],
-    pub(super) worth: &'a Worth,
+    pub size: usize,
+    pub terms: &'a [Term],
+    pub blocks: &'a [Vec<f64>],
+    pub worth: &'a Worth,
     /// Whether there is more than one sample, so that they have a variance.
-    pub(super) has_variance: bool,
+    pub has_variance: bool,
     /// The least energy that one spin of an ordered lattice can gain; zero for continuous spins. Discrete spins can
     /// freeze, and their errors must then allow for the excitations that were too rare to be seen.
-    pub(super) gap: f64,
+    pub gap: f64,
 }
 
 impl Averages<'_> {
@@ -86,7 +86,7 @@ impl Averages<'_> {
     }
 
     /// The columns that every system's table starts with.
-    pub(super) fn common(&self) -> Vec<Named> {
+    pub fn common(&self) -> Vec<Named> {
         let mean = |place: usize| self.worth.jackknife(self.blocks, |means| means[place]);
         let squared = self.or_unseen(mean(MAGNETIZATION_SQUARED), 2.0 * self.spin_gap());
         let chi = Estimate { value: self.sites() * squared.value, error: self.sites() * squared.error };
@@ -105,7 +105,7 @@ impl Averages<'_> {
         if self.has_variance { heat } else { Estimate::UNKNOWN }
     }
 
-    pub(super) fn binder(&self) -> Named {
+    pub fn binder(&self) -> Named {
         let excess = |means: &Vec<f64>| means[MAGNETIZATION_FOURTH] / means[MAGNETIZATION_SQUARED].powi(2) - 1.0;
         let relative_variance = self.like_a_variance(self.worth.jackknife(self.blocks, excess), 1.0);
         let Estimate { value, error } = self.or_unseen(relative_variance, 4.0 * self.spin_gap().powi(2) / self.sites());
