@@ -21,7 +21,7 @@ class Error(Exception):
 
 def executable() -> str:
     """The binary that was installed with this package, whatever PATH holds, unless $XYEXP names another."""
-    if "XYEXP" in os.environ:
+    if os.environ.get("XYEXP"):
         return os.environ["XYEXP"]
     # Imported here, since it would add 30 ms to the start of every plugin.
     from importlib.metadata import files
@@ -34,7 +34,6 @@ def call(arguments: Sequence[str], folder: Path) -> bytes:
     # Plugins run in the caller's Python, which a notebook's PATH often does not lead to.
     environment = {"XYEXP_PYTHON": sys.executable, **os.environ}
     with tempfile.TemporaryFile() as output:
-        # In a session of its own it gets each Ctrl-C once, from here. A second would kill its jobs at once.
         with subprocess.Popen(
             [executable(), *arguments],
             cwd=folder,
@@ -44,10 +43,9 @@ def call(arguments: Sequence[str], folder: Path) -> bytes:
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
-            start_new_session=True,
         ) as process:
             said = relay(process)
-        if process.returncode in (INTERRUPTED, -signal.SIGINT):
+        if process.returncode in (INTERRUPTED, -signal.SIGINT, -signal.SIGTERM):
             raise KeyboardInterrupt
         if process.returncode != 0:
             raise Error("".join(said[-QUOTED_LINES:]).strip() or f"xyexp ended with status {process.returncode}")
@@ -65,4 +63,5 @@ def relay(process: subprocess.Popen[str]) -> list[str]:
                 sys.stderr.write(line)
             return said
         except KeyboardInterrupt:
-            process.send_signal(signal.SIGINT)
+            # It may have had the same Ctrl-C from the terminal, and would take a second as an order to kill its jobs.
+            process.terminate()

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import io
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+TEXT_COLUMNS = ("key", "reason")
 
 
 def plain(data: Any) -> DataFrame:
@@ -23,7 +26,10 @@ def with_axes(rows: Sequence[Mapping[str, Any]]) -> DataFrame:
     columns = {"stage": [row["stage"] for row in rows]}
     for axis in dict.fromkeys(axis for row in rows for axis in row["axes"]):
         columns[f"axis_{axis}" if axis in own else axis] = typed([row["axes"].get(axis) for row in rows])
-    return plain(columns | {name: [row.get(name) for row in rows] for name in own})
+    for name in own:
+        missing = None if name in TEXT_COLUMNS else math.nan
+        columns[name] = [missing if row.get(name) is None else row[name] for row in rows]
+    return plain(columns)
 
 
 def typed(labels: Sequence[str | None]) -> list[Any]:
@@ -38,7 +44,12 @@ def typed(labels: Sequence[str | None]) -> list[Any]:
 
 
 def from_csv(text: bytes) -> DataFrame:
-    from pandas import read_csv
+    import pandas
 
     # Labels such as `NA` and `null` stay text.
-    return read_csv(io.BytesIO(text), keep_default_na=False, na_values=["", "NaN", "nan"], low_memory=False)
+    options: dict[str, Any] = {"keep_default_na": False, "na_values": ["", "NaN", "nan"], "low_memory": False}
+    # Before 3.1, pandas gets the last digits wrong unless it is asked.
+    if tuple(map(int, pandas.__version__.split(".")[:2])) < (3, 1):
+        options["float_precision"] = "round_trip"
+    frame: DataFrame = pandas.read_csv(io.BytesIO(text), **options)
+    return frame

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -91,18 +92,23 @@ class Job:
     @contextmanager
     def saving_checkpoint(self, name: str) -> Iterator[Path]:
         """Gives a path to write to, which becomes `checkpoint / name` at the end. A kill never leaves half a file."""
-        # The ending stays, since numpy.save would add its own otherwise.
-        unfinished = self.checkpoint / f"unfinished-{name}"
-        yield unfinished
-        with unfinished.open("rb") as file:
-            os.fsync(file.fileno())
-        unfinished.replace(self.checkpoint / name)
+        target = self.checkpoint / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=self.checkpoint) as folder:
+            yield Path(folder, target.name)
+            # The writer may have added an ending, as numpy.save does.
+            for written in Path(folder).iterdir():
+                with written.open("rb") as file:
+                    os.fsync(file.fileno())
+                written.replace(target.with_name(written.name))
 
     def new_angles(self, temperatures: ArrayLike, samples: int, size: int) -> NDArray[np.float32]:
-        """The result's configurations as an array to fill, [temperatures, samples, L, L]. It lies on the disk."""
+        """The result's configurations as an array to fill, [temperatures, samples, L, L]. What stays NaN is refused."""
         temperatures = np.asarray(temperatures, np.float64).reshape(-1)
         np.save(TEMPERATURES, temperatures)
-        return open_memmap(ANGLES, "w+", np.float32, (len(temperatures), samples, size, size))
+        angles: NDArray[np.float32] = open_memmap(ANGLES, "w+", np.float32, (len(temperatures), samples, size, size))
+        angles[:] = np.nan
+        return angles
 
     def new_log_density(self) -> NDArray[np.float64]:
         """The log density of each configuration of `new_angles`, as an array to fill. What stays NaN is refused."""
@@ -118,8 +124,10 @@ class Job:
             table.writerows(rows)
 
     def save_summary(self, **numbers: float) -> None:
-        """Writes the numbers that `xyexp compare` shows for this job."""
-        Path("summary.json").write_text(json.dumps({name: float(number) for name, number in numbers.items()}))
+        """Adds to the numbers that `xyexp compare` shows for this job."""
+        file = Path("summary.json")
+        earlier = json.loads(file.read_bytes()) if file.exists() else {}
+        file.write_text(json.dumps(earlier | {name: float(number) for name, number in numbers.items()}))
 
 
 def job() -> Job:

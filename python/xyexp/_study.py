@@ -27,19 +27,17 @@ class Study:
     file: str
     folder: Path
     """The working folder when it was opened."""
-    overrides: tuple[str, ...]
-    cache: tuple[str, ...]
-    past_run: tuple[str, ...]
+    _overrides: tuple[str, ...]
+    _cache: tuple[str, ...]
+    _past_run: tuple[str, ...]
 
     def run(self, *stages: str, **options: object) -> DataFrame:
         """Runs what is stale, and returns a row for each job. Options are those of `xyexp run`, such as `jobs=4`."""
-        if self.past_run:
-            raise ValueError("a past run can only be read; open the file without `run` to run it")
-        return _frames.with_axes(self._json("run", *stages, options=self.overrides + flags(options))["jobs"])
+        return _frames.with_axes(self._json("run", *stages, options=self._present() + flags(options))["jobs"])
 
     def plan(self, *stages: str) -> DataFrame:
         """A row for each job, which says whether it is stale now, and why."""
-        return _frames.with_axes(self._json("plan", *stages, options=self.overrides)["jobs"])
+        return _frames.with_axes(self._json("plan", *stages, options=self._present())["jobs"])
 
     def history(self) -> DataFrame:
         """A row for each run of the file, oldest first."""
@@ -68,29 +66,40 @@ class Study:
         """The configurations of one job, mapped from the cache and not copied."""
         return load(self.files(stage, **labels), f"`{stage}`")
 
+    def _present(self) -> tuple[str, ...]:
+        if self._past_run:
+            raise ValueError("a past run can only be read; open the file without `run` to run or plan it")
+        return self._overrides
+
     def _reading(self, labels: Mapping[str, object] | None = None) -> tuple[str, ...]:
         where = (f"--where={axis}={label_text(label)}" for axis, label in (labels or {}).items())
-        return (*self.overrides, *self.past_run, *where)
+        return (*self._overrides, *self._past_run, *where)
 
     def _json(self, command: str, *names: str, options: tuple[str, ...]) -> Any:
         return json.loads(self._call(command, *names, options=("--json", *options)))
 
     def _call(self, command: str, *names: str, options: tuple[str, ...]) -> bytes:
-        return call([command, *self.cache, *options, "--", self.file, *names], self.folder)
+        return call([command, *self._cache, *options, "--", self.file, *names], self.folder)
 
 
 def open(
     file: str | os.PathLike[str],
     *,
     set: Mapping[str, object] | None = None,
-    sweep: Mapping[str, Iterable[object]] | None = None,
+    sweep: Mapping[str, object] | None = None,
     cache: str | os.PathLike[str] | None = None,
     run: int | str | None = None,
 ) -> Study:
     """Opens an experiment file. The keywords mean what `--set`, `--sweep`, `--cache` and `--run` do."""
     overrides = [f"--set={name}={as_yaml(value)}" for name, value in (set or {}).items()]
-    overrides += [f"--sweep={name}={','.join(map(as_yaml, values))}" for name, values in (sweep or {}).items()]
-    return Study(os.fspath(file), Path.cwd(), tuple(overrides), flags({"cache": cache}), flags({"run": run}))
+    overrides += [f"--sweep={name}={','.join(map(as_yaml, listed(values)))}" for name, values in (sweep or {}).items()]
+    cache = cache and os.path.expanduser(cache)
+    return Study(os.path.expanduser(file), Path.cwd(), tuple(overrides), flags({"cache": cache}), flags({"run": run}))
+
+
+def listed(values: object) -> list[object]:
+    """Several values as they are, and one, be it text, as a list of one."""
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, (str, Mapping)) else [values]
 
 
 def as_yaml(value: object) -> str:
@@ -116,8 +125,8 @@ def flags(options: Mapping[str, object]) -> tuple[str, ...]:
         flag = "--" + name.replace("_", "-")
         if value is True:
             words.append(flag)
-        elif isinstance(value, Iterable) and not isinstance(value, str):
-            words += [f"{flag}={one}" for one in value]
+        elif isinstance(value, Mapping):
+            raise TypeError(f"`{name}` takes no mapping here; `set` and `sweep` belong to xyexp.open")
         elif value is not None and value is not False:
-            words.append(f"{flag}={value}")
+            words += [f"{flag}={one}" for one in listed(value)]
     return tuple(words)

@@ -12,6 +12,8 @@ use crate::stage::{Axes, Registry};
 use crate::store::{Record, Store};
 use crate::text;
 
+pub const NOT_COMPUTED: &str = "has no current result; `xyexp run` with the same options computes it";
+
 #[derive(clap::Args)]
 pub struct StageChoice {
     #[command(flatten)]
@@ -70,7 +72,7 @@ impl StageChoice {
             (JobResult::Deleted, _) => bail!("the result of {name} in that run has been deleted from the cache"),
             (JobResult::NotComputed, Some(_)) => bail!("{name} has no result in that run"),
             (JobResult::NotComputed, None) => {
-                bail!("{name} has no current result; `xyexp run` with the same options computes it")
+                bail!("{name} {NOT_COMPUTED}")
             }
         }
     }

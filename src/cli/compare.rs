@@ -56,7 +56,11 @@ impl Compare {
     }
 
     fn chosen<'v>(&self, view: &'v View) -> impl Iterator<Item = &'v ViewedJob> {
-        view.jobs.iter().filter(|job| self.stages.is_empty() || self.stages.contains(&job.stage))
+        view.jobs.iter().filter(|job| self.wants(job))
+    }
+
+    fn wants(&self, job: &ViewedJob) -> bool {
+        self.stages.is_empty() || self.stages.contains(&job.stage)
     }
 
     fn note_gaps(&self, view: &View) {
@@ -67,10 +71,14 @@ impl Compare {
             None if stale > 0 => say(format_args!(
                 "note: {stale} of {all} jobs have no result yet and are left out; `xyexp run` computes them"
             )),
-            Some(run) if stale + deleted > 0 => say(format_args!(
-                "note: of the {all} jobs of {run}, {stale} have no result and {deleted} have been deleted from the cache; they are left out"
-            )),
-            _ => {}
+            Some(run) => {
+                for (count, what) in [(stale, "have no result"), (deleted, "have been deleted from the cache")] {
+                    if count > 0 {
+                        say(format_args!("note: of the {all} jobs of {run}, {count} {what} and are left out"));
+                    }
+                }
+            }
+            None => {}
         }
     }
 }
@@ -103,7 +111,8 @@ impl<'a> Table<'a> {
 
     fn comparison(&mut self, command: &Compare) -> Comparison {
         let has_several = self.views.len() > 1;
-        let differing = if has_several { differences::differing(self.views) } else { Vec::new() };
+        let has_row = |job: &ViewedJob| command.wants(job) && job.record().is_some_and(|one| !one.summary.is_empty());
+        let differing = if has_several { differences::differing(self.views, has_row) } else { Vec::new() };
         let mut whole = Comparison::default();
         for (place, view) in self.views.iter().enumerate() {
             let summaries =

@@ -1,6 +1,6 @@
 //! The parameters in which several runs differ. They are read from the keys' recipes, so they are what the jobs got.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
@@ -8,10 +8,8 @@ use serde_json::Value;
 
 use super::view::{View, ViewedJob};
 use crate::stage::{Axes, SEED};
-use crate::store::{Hash, Record};
+use crate::store::{Hash, InputContent, Record};
 use crate::text;
-
-/// The table averages over this axis, and so does not show it.
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Parameter {
@@ -56,8 +54,27 @@ fn shown(value: &Value) -> String {
 /// The values of a stage's parameters in one run: for each parameter, by the name of the job.
 type Values = IndexMap<String, HashMap<String, String>>;
 
-/// Those of a stage that at least two of the runs have. One that an axis of its own name shows is left out.
-pub fn differing(views: &[View]) -> Vec<Parameter> {
+/// The stages of the `shown` jobs and of all that they came from. A run has no graph, so this follows the contents.
+fn stages_behind(view: &View, shown: impl Fn(&ViewedJob) -> bool) -> HashSet<&str> {
+    let mut by_content = view.jobs.iter().into_group_map_by(|job| job.record().map(Record::content));
+    let (mut stages, mut pending) = (HashSet::new(), view.jobs.iter().filter(|job| shown(job)).collect_vec());
+    while let Some(job) = pending.pop() {
+        stages.insert(job.stage.as_str());
+        for input in job.record().into_iter().flat_map(|record| record.recipe.inputs.values()) {
+            let contents = match input {
+                InputContent::One(content) => vec![*content],
+                InputContent::Gathered(jobs) => jobs.iter().map(|job| job.content).collect(),
+            };
+            pending.extend(contents.into_iter().filter_map(|content| by_content.remove(&Some(content))).flatten());
+        }
+    }
+    stages
+}
+
+/// Those that can bear on the `shown` jobs, of a stage that at least two of the runs have. One that an axis of its
+/// own name shows is left out, but for the seed, over which the table averages.
+pub fn differing(views: &[View], shown: impl Fn(&ViewedJob) -> bool) -> Vec<Parameter> {
+    let relevant: HashSet<&str> = views.iter().flat_map(|view| stages_behind(view, &shown)).collect();
     let mut stages = IndexMap::<&String, IndexMap<usize, Values>>::new();
     let mut beyond_axes = IndexSet::new();
     for (run, view) in views.iter().enumerate() {
@@ -75,7 +92,7 @@ pub fn differing(views: &[View]) -> Vec<Parameter> {
         let in_runs = stages[&parameter.stage].values().map(|values| values.get(&parameter.name)).collect_vec();
         in_runs.iter().enumerate().any(|(place, one)| in_runs[..place].iter().any(|other| !agree(*one, *other)))
     };
-    beyond_axes.into_iter().filter(differs).collect()
+    beyond_axes.into_iter().filter(|parameter| relevant.contains(parameter.stage.as_str())).filter(differs).collect()
 }
 
 /// Two runs agree on a parameter if they use the same values, and jobs of the same name have the same one.

@@ -92,12 +92,12 @@ pub fn check_name_is_free(store: &Store, invocation: &Invocation) -> Result<()> 
     let Invocation { experiment, name: Some(name), .. } = *invocation else { return Ok(()) };
     let (history, file) = (store.history()?, KnownFile::new(store, &experiment.project, &experiment.file));
     let holds_name = |run: &&Run| {
-        [Ending::Done, Ending::Submitted, Ending::Running].contains(&run.ending)
+        [Ending::Done, Ending::Copied, Ending::Submitted, Ending::Running].contains(&run.ending)
             && run.name.as_deref() == Some(name)
             && file.has(run)
     };
     let Some(holder) = history.runs.iter().rfind(holds_name) else { return Ok(()) };
-    let is_repeat = if holder.ending == Ending::Done {
+    let is_repeat = if [Ending::Done, Ending::Copied].contains(&holder.ending) {
         let now = engine::current(experiment, store, &experiment.select(invocation.stages)?)?;
         let editions = now.iter().map(|outcome| outcome.record.as_ref().map(|record| record.edition()));
         invocation.forced.is_empty() && editions.eq(store.jobs_of(holder)?.iter().map(RunJob::edition))

@@ -40,6 +40,8 @@ fn an_unpacked_archive_computes_nothing_and_has_the_same_results() {
     assert!(elsewhere.xyexp("cache verify").exits(0).out.contains("of 15 jobs: all are whole"));
     assert_eq!(fs::read_dir(elsewhere.path("results")).unwrap().count(), 1);
 
+    elsewhere.xyexp("run e.yaml --set size=5 --name archive").exits(2).says(&["already stands for"]);
+
     let provenance: Value = serde_json::from_str(&elsewhere.read("provenance.json")).unwrap();
     let data = &provenance["jobs"][0];
     assert_eq!((&data["stage"], &data["recipe"]["params"]["samples"]), (&"data".into(), &64.into()));
@@ -87,13 +89,17 @@ stages:
     project.xyexp("archive 'far away.yaml' --set tool=a --to a.zip").exits(0);
 
     let elsewhere = unpacked(&project, "a.zip");
+    // Where the original is at hand, a change to it counts.
+    outside.write("far.npy", lattices(0.06));
+    assert_eq!(elsewhere.xyexp("plan 'far away.yaml' far --json").exits(0).with_status("stale"), ["far"]);
     drop((project, outside));
+    fs::set_permissions(elsewhere.path("plugins/common/run.sh"), fs::Permissions::from_mode(0o644)).unwrap();
     let names = files_in(elsewhere.folder.path()).iter().map(|path| path.display().to_string()).collect::<String>();
     assert!(!names.contains("secret") && !names.contains("private"), "{names}");
     let readme = elsewhere.read("README.md");
     let command = readme.lines().find_map(|line| line.strip_prefix("    xyexp run ")).unwrap();
     assert_eq!(elsewhere.xyexp(&format!("run {command} --json")).exits(0).with_status("ran"), [""; 0]);
-    // The work can go on there, from the imports' copies and with a plugin that is still executable.
+    // The work can go on there, from the imports' copies and with a script that is no longer executable.
     let further = elsewhere.xyexp("run 'far away.yaml' --force far --json").exits(0);
     assert_eq!(further.with_status("ran"), ["count[b]", "far", "idle[b]"]);
 }
@@ -114,4 +120,16 @@ fn no_archive_is_written_of_stale_results_or_over_another_file() {
     fs::write(object, "damaged").unwrap();
     project.xyexp("archive e.yaml --to a.zip").exits(1);
     assert_eq!(fs::read(project.path("a.zip")).unwrap(), whole);
+}
+
+#[test]
+fn a_plugins_hidden_files_are_not_published_unasked() {
+    let project = Project::new("stages: {a: {kind: note}}");
+    project.plugin("note", "", "true");
+    project.write("plugins/note/.env", "TOKEN=1");
+    project.run("");
+    project.xyexp("archive e.yaml --to a.zip").exits(2).says(&["plugins/note/.env", "--with-hidden-files"]);
+    assert!(!project.path("a.zip").exists());
+    project.xyexp("archive e.yaml --to a.zip --with-hidden-files").exits(0);
+    assert_eq!(unpacked(&project, "a.zip").run(""), [""; 0]);
 }

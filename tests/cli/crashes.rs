@@ -94,7 +94,9 @@ stages:
   data: {kind: mcmc, size: 24, temperatures: [0.8, 1.1], samples: 6000}
   few: {kind: mcmc, size: 4, temperatures: 1, samples: 100}
   model: {kind: train, inputs: {data: few}, steps: 150}";
-    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 4] = [
+    /// What is left of a file, if anything.
+    type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
+    let damages: [Damage; 4] = [
         |_| None,
         |bytes| Some(bytes[..bytes.len() / 100].to_vec()),
         |bytes| {

@@ -50,6 +50,8 @@ def test_results_come_as_frames_and_mapped_arrays() -> None:
     means = table.groupby(["lambda", "training"], sort=False)["overlap_energy"].mean()
     assert scores.set_index(["lambda", "training"])["overlap_energy"].to_dict() == pytest.approx(means.to_dict())
 
+    assert np.isnan(scores["overlap_energy_stderr"]).all()
+
     samples = study.configurations("generated", training="=NA", **{"lambda": 0.0})
     assert isinstance(samples.angles, np.memmap) and not samples.angles.flags.writeable
     assert "cache/objects" in str(samples.angles.filename) and samples.angles.shape == (2, 50, 5, 5)
@@ -79,11 +81,20 @@ def test_a_refusal_and_a_failure_carry_the_commands_message() -> None:
         xyexp.open("e.yaml").run()
 
 
+def test_angles_that_were_never_filled_in_are_refused() -> None:
+    declaration = "outputs: {configurations: {size: 4, temperatures: 1, samples: 3}}"
+    add_plugin("forgetful", declaration, "job.new_angles(1, 3, 4)[0, :2] = 0.5")
+    Path("e.yaml").write_text("stages: {a: {kind: forgetful}}")
+    with pytest.raises(xyexp.Error, match="holds NaN"):
+        xyexp.open("e.yaml").run()
+
+
 def test_a_plugin_reads_gathered_inputs_and_its_libraries_are_recorded() -> None:
     code = """
 sizes = [one.configurations().angles.shape[-1] for one in job.inputs("sets")]
 job.save_table("sizes.csv", ["label", "size"], zip([one.axes["n"] for one in job.inputs("sets")], sizes))
-job.save_summary(total=np.float32(sum(sizes)), unknown=np.nan)
+job.save_summary(total=np.float32(sum(sizes)))
+job.save_summary(unknown=np.nan)
 """
     add_plugin("sizes", "inputs: {sets: configurations}", code)
     Path("e.yaml").write_text("""
@@ -105,7 +116,7 @@ def test_an_interrupt_stops_the_run_once_and_keeps_the_checkpoint() -> None:
 import os, signal, time
 def stop(*_):
     time.sleep(0.5)
-    with job.saving_checkpoint("state.npy") as path:
+    with job.saving_checkpoint("state") as path:
         np.save(path, [7])
     os._exit(1)
 if (job.checkpoint / "state.npy").exists():

@@ -64,7 +64,8 @@ every job done and computes nothing. After a change to the file, it computes onl
 
     {command}
 
-A later xyexp may want to compute some jobs anew. It still reads the archived ones, as the run `{RUN_NAME}`:
+A later xyexp may want to compute some jobs anew, and so may a plugin with a `fingerprint` in another environment. The
+archived results can still be read then, as the run `{RUN_NAME}`:
 
     xyexp compare {file} --run {RUN_NAME}
     xyexp export {file} STAGE --run {RUN_NAME} --to FOLDER

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 
 use super::cache::copy_results;
+use super::chosen::NOT_COMPUTED;
 use super::recording::Invocation;
 use super::say;
 use super::signals::stop_flag;
@@ -37,6 +38,9 @@ pub struct Archive {
     /// The zip file to write
     #[arg(long, value_name = "FILE")]
     to: PathBuf,
+    /// Pack a plugin although it has hidden files, such as .env
+    #[arg(long)]
+    with_hidden_files: bool,
 }
 
 impl Archive {
@@ -50,7 +54,7 @@ impl Archive {
         let store = &Store::open(&self.target.cache.folder(&experiment.project))?;
         let mut outcomes = engine::current(experiment, store, &experiment.select(&[])?)?;
         if let Some(stale) = first_without_result(experiment, &outcomes) {
-            bail!("{stale} has no current result; `xyexp run` with the same options computes it");
+            bail!("{stale} {NOT_COMPUTED}");
         }
         let invocation = &Invocation {
             experiment,
@@ -70,7 +74,7 @@ impl Archive {
         let (root, unfinished) = (&aside.path().join("project"), &aside.path().join("zip"));
 
         let file = &store.place_of(&experiment.project, &experiment.file).file;
-        sources::copy(invocation, root, file)?;
+        sources::copy(invocation, root, file, self.with_hidden_files)?;
         copy_results(invocation, &mut outcomes, store, &Store::create(&root.join(CACHE))?.without_index(), stop)?;
         rehearse(invocation, root, file, kinds)?;
         description::write(invocation, &outcomes, root, file)?;

@@ -4,25 +4,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::cli::recording::Invocation;
 use crate::formats::files::{copy_out, files_under};
+use crate::source::Invalid;
 use crate::stage::Outside;
 use crate::stages::code_of_plugins;
 
 /// Copies them into the new project folder `root`, where the experiment's own file is `file`.
-pub fn copy(invocation: &Invocation, root: &Path, file: &str) -> Result<()> {
+pub fn copy(invocation: &Invocation, root: &Path, file: &str, allows_hidden: bool) -> Result<()> {
     let file = root.join(file);
     fs::create_dir_all(file.parent().unwrap_or(root))?;
     fs::write(file, invocation.source.text())?;
     for (place, original) in needed(invocation)? {
         for (name, path) in files_under(&original)? {
+            if !allows_hidden && may_be_private(&name) {
+                bail!(Invalid::new(
+                    format!("the hidden file {} is part of its plugin, and would be published", path.display()),
+                    "move it out of the plugin's folder and run again, or add --with-hidden-files"
+                ));
+            }
             copy_out(&path, &if name.is_empty() { root.join(&place) } else { root.join(&place).join(name) })?;
         }
     }
     Ok(())
+}
+
+/// Passwords and tokens are kept in files such as `.env`, which their owner does not see in the folder.
+fn may_be_private(name: &str) -> bool {
+    const HARMLESS: [&str; 5] = [".gitignore", ".gitattributes", ".gitkeep", ".editorconfig", ".python-version"];
+    name.split('/').any(|step| step.starts_with('.') && !HARMLESS.contains(&step))
 }
 
 /// Each file or folder, by its place in the archive. A plugin that the file does not name stays private.

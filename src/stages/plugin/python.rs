@@ -58,10 +58,16 @@ impl Python {
             let Some(value) = env::var_os(variable).filter(|value| !value.is_empty()) else { continue };
             // Links stay unresolved, since a virtual environment's interpreter is a link out of it.
             let path = std::path::absolute(&value)?;
-            let interpreter = if path.is_dir() { path.join("bin/python3") } else { path };
+            let folders = env::var_os("PATH").unwrap_or_default();
+            let on_path = env::split_paths(&folders).map(|folder| folder.join(&value)).find(|file| file.is_file());
+            let interpreter = match on_path {
+                _ if path.is_dir() => path.join("bin/python3"),
+                Some(file) if !path.exists() => std::path::absolute(file)?,
+                _ => path,
+            };
             ensure!(
                 interpreter.is_file(),
-                "there is no {}; {variable} must be the path of a Python interpreter or environment",
+                "there is no {}; {variable} must be a Python interpreter or environment",
                 interpreter.display()
             );
             return Ok(Self { chosen: Some(interpreter) });

@@ -118,11 +118,8 @@ fn a_store_of_format_2_opens_whole() {
     assert!(project.xyexp("history --run first").exits(0).out.contains("==> plugins/note/main.sh <=="));
     assert!(project.xyexp("logs e.yaml note --run 2").exits(0).out.contains("stopped"));
     assert_eq!(project.xyexp("cache gc --yes").exits(0).out, "nothing to delete\n");
-    let rows = project.comparison("note --run first --run 3");
-    assert!(
-        rows[0]["letters"] == 3.0 && rows[1]["letters"] == 6.0 && rows[1]["axes"]["data.samples"] == "6",
-        "{rows:?}"
-    );
+    let rows = project.comparison("--run first --run 3");
+    assert!(rows[0]["letters"] == 3.0 && rows[1]["letters"] == 6.0, "{rows:?}");
     let word = |run: &str| fs::read_to_string(project.export(&format!("note --run {run}")).join("word")).unwrap();
     assert_eq!([word("first"), word("3")], ["one", "second"]);
     let angles = crate::project::read_npy::<f32>(&project.export("data --run first").join("angles.npy"));

@@ -164,7 +164,8 @@ fn a_name_stands_for_one_set_of_results() {
     project.xyexp("compare e.yaml --run 9").exits(2).says(&["no run 9"]);
     project.xyexp("export e.yaml t --run 1 --to out").exits(2).says(&["no stage `t`"]);
     project.xyexp("compare e.yaml --run 1 --set s.x=2").exits(2).says(&["cannot be used with"]);
-    project.xyexp("history e.yaml --forget paper --forget 3").exits(0);
+    project.xyexp("history e.yaml --forget paper").exits(0);
+    project.xyexp("history --forget 3").exits(0);
     project.run("--name paper --set s.x=2");
     assert_eq!(column(&history(&project, ""), "number"), json!([4]));
 }
@@ -209,4 +210,22 @@ fn a_run_with_nothing_to_do_adds_one_small_file() {
         |file: &std::path::PathBuf| !before.contains(file) && !file.starts_with(project.path("cache/index.sled"));
     let added: Vec<_> = files_in(&project.path("cache")).into_iter().filter(is_new).collect();
     assert!(added.len() == 1 && added[0].metadata().unwrap().len() < 1000, "{added:?}");
+}
+
+#[test]
+fn a_command_about_one_file_or_stage_leaves_the_others_out() {
+    let project = Project::new(
+        "stages: {early: {kind: say, n: 1}, shown: {kind: follow, inputs: {after: early}}, aside: {kind: say, n: 2}}",
+    );
+    let script = r#"grep '"n"' "$XYEXP_JOB" > n.txt; echo '{"x": 1}' > summary.json"#;
+    project.plugin("say", "params: {n: 0}", script);
+    project.plugin("follow", "inputs: {after: any}", script);
+    project.run("--name paper");
+    project.run("--set early.n=3 --set aside.n=4");
+    let row = &project.comparison("shown --run 1 --run 2")[1];
+    assert_eq!(row["axes"], serde_json::json!({"run": "2", "early.n": "3"}));
+
+    project.write("other.yaml", "stages: {a: {kind: say}}");
+    project.xyexp("history other.yaml --forget paper").exits(2).says(&["a run of another file"]);
+    project.xyexp("compare e.yaml --run paper").exits(0);
 }
