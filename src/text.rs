@@ -37,10 +37,11 @@ pub fn number_value(text: &str) -> Option<Value> {
     text.parse::<u64>().ok().map(Value::from).or_else(|| number(text).map(normal_form))
 }
 
-/// A value as it is shown in labels and messages. `"4"` and `4.0` are both `4`; text in a list or map stays as typed.
+/// A value as it is shown in labels and messages. `"4"` and `4.0` are both `4`; `"007"` and text in a list or map stay as typed.
 pub fn label(value: &Value) -> String {
     if let Value::String(text) = value {
-        return number_value(text).map_or_else(|| text.clone(), |number| number.to_string());
+        let is_padded = matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]);
+        return number_value(text).filter(|_| !is_padded).map_or_else(|| text.clone(), |number| number.to_string());
     }
     let mut value = value.clone();
     normalise_numbers(&mut value);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 use super::past::{self, KnownFile};
 use super::target::{self, CacheChoice, local_project};
 use super::{print, say};
+use crate::source::Invalid;
 use crate::store::{Ending, Run, Store};
 use crate::text;
 
@@ -105,14 +106,20 @@ impl History {
     }
 
     fn forget(&self, store: &Store, history: &crate::store::History, file: Option<&KnownFile>) -> Result<()> {
+        let find = |wanted: &str| -> Result<&Run> {
+            let run = past::find(history, wanted, file)?;
+            let cause = || format!("{} is a run of another file", past::describe(run));
+            ensure!(file.is_none_or(|file| file.has(run)), Invalid::new(cause(), "to forget it, name no file"));
+            Ok(run)
+        };
         let mut numbers = Vec::new();
         for wanted in &self.forget {
             match wanted.parse::<u64>() {
                 Ok(number) if history.damaged.contains(&number) => numbers.push(number),
-                Ok(_) => numbers.push(past::find(history, wanted, file)?.number),
+                Ok(_) => numbers.push(find(wanted)?.number),
                 Err(_) => {
                     // Each try at a named run has the name.
-                    let run = past::find(history, wanted, file)?;
+                    let run = find(wanted)?;
                     let tries =
                         history.runs.iter().filter(|other| other.name == run.name && other.file_id == run.file_id);
                     numbers.extend(tries.map(|run| run.number));
@@ -169,7 +176,7 @@ fn software(store: &Store, run: &Run) -> Result<BTreeMap<String, Versions>> {
     let mut stages = BTreeMap::<String, Versions>::new();
     for job in store.jobs_of(run)? {
         let Some(record) = job.edition().and_then(|edition| store.record_of(edition)) else { continue };
-        for (name, version) in record.provenance.software {
+        for (name, version) in record.provenance.asides.software {
             stages.entry(job.stage.clone()).or_default().entry(name).or_default().insert(version);
         }
     }

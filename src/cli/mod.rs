@@ -43,6 +43,8 @@ const FAILED: u8 = 1;
 const INVALID: u8 = 2;
 const INTERRUPTED: u8 = 130;
 
+const STOPPED: &str = "interrupted; finished jobs and checkpoints are kept, so run again to go on";
+
 const EXAMPLES: &str = "Examples:
   xyexp init study && cd study              start a project with the bundled experiments
   xyexp run quick.yaml                      a short version of the interpolation study
@@ -94,12 +96,12 @@ enum Command {
 /// Runs the command line with these kinds. Workers start the same program, so they have them too.
 pub fn main(kinds: Registry) -> ExitCode {
     let Err(error) = dispatch(Arguments::parse().command, kinds) else { return ExitCode::SUCCESS };
+    if error.is::<Interrupted>() {
+        say(STOPPED);
+        return ExitCode::from(INTERRUPTED);
+    }
     say(format_args!("error: {error:#}"));
-    ExitCode::from(match error {
-        _ if error.is::<Invalid>() => INVALID,
-        _ if error.is::<Interrupted>() => INTERRUPTED,
-        _ => FAILED,
-    })
+    ExitCode::from(if error.is::<Invalid>() { INVALID } else { FAILED })
 }
 
 fn dispatch(command: Command, kinds: Registry) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What `run` and `plan` print about their jobs.
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
@@ -53,6 +54,20 @@ pub fn tally(outcomes: &[Outcome]) -> String {
         .filter(|(count, _)| *count > 0)
         .map(|(count, status)| format!("{count} {}", crate::text::label(&json!(status))));
     Some(parts.format(", ").to_string()).filter(|tally| !tally.is_empty()).unwrap_or_else(|| "no jobs".to_owned())
+}
+
+/// Passes on the jobs' remarks, each once for a stage.
+pub fn say_remarks(experiment: &Experiment, outcomes: &[Outcome]) {
+    let mut jobs_by_remark = IndexMap::<_, Vec<_>>::new();
+    for Outcome { job, record, .. } in outcomes {
+        for remark in record.iter().flat_map(|record| &record.provenance.asides.remarks) {
+            jobs_by_remark.entry((&experiment.stage_of(*job).name, remark)).or_default().push(*job);
+        }
+    }
+    for ((_, remark), jobs) in jobs_by_remark {
+        let others = if jobs.len() > 1 { format!(" and {} more", jobs.len() - 1) } else { String::new() };
+        super::say(crate::text::printable(&format!("note: {}{others}: {remark}", experiment.job_name(jobs[0]))));
+    }
 }
 
 /// Says why some numbers of these jobs are unknown. A note that cannot be read is no reason to fail.

@@ -5,7 +5,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use itertools::Itertools;
 
 use super::placement::Placement;
 use super::recording::{Invocation, Recording};
@@ -100,6 +101,7 @@ impl Run {
         for stage in experiment.stages.iter().filter(|stage| stage.jobs.is_empty()) {
             say(format_args!("note: stage `{}` has no jobs: `only` keeps none of these labels", stage.name));
         }
+        say_ignored_parameters(experiment);
         let results = ResultsFolder::choose(experiment, self.out.as_deref(), |note| say(format_args!("note: {note}")))?;
         let cache = self.target.cache.folder(&experiment.project);
         let invocation = Invocation {
@@ -178,8 +180,21 @@ impl Run {
         } else {
             print(comparison_of(experiment, outcomes).render(Format::Table)?)?;
         }
+        outcomes::say_remarks(experiment, outcomes);
         outcomes::say_notes(experiment, store, outcomes);
         Ok(())
+    }
+}
+
+/// A parameter that none of its stage's models has is more likely a slip than part of a sweep.
+fn say_ignored_parameters(experiment: &Experiment) {
+    for stage in experiment.stages.iter() {
+        let is_ignored =
+            |name: &&String| stage.jobs.iter().all(|&job| experiment.jobs[job].outlook.unused.contains(name));
+        let ignored = stage.unused.iter().filter(is_ignored).join(", ");
+        if !ignored.is_empty() {
+            say(format_args!("note: {}: ignored, since the chosen model has no such parameter: {ignored}", stage.name));
+        }
     }
 }
 
@@ -223,7 +238,7 @@ impl Conclusion {
         let unfinished = self.outcomes.iter().filter(|outcome| outcome.record.is_none());
         let Some(first) = unfinished.min_by_key(|outcome| outcome.status != Status::Failed) else { return Ok(()) };
         if self.was_stopped {
-            return Err(Interrupted).context("finished jobs and checkpoints are kept; run again to go on");
+            bail!(Interrupted);
         }
         bail!("{} did not finish: {}", experiment.job_name(first.job), first.reason.lines().next().unwrap_or_default())
     }

@@ -12,7 +12,7 @@ use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{INTERRUPTED, say};
+use super::{INTERRUPTED, STOPPED, say};
 use crate::engine::worker;
 
 /// How long built-in jobs have to give way after Ctrl-C.
@@ -53,6 +53,6 @@ fn end_after_interrupt(mut interrupts: Signals) {
         }
         std::thread::sleep(ECHO);
     }
-    say("\nerror: finished jobs and checkpoints are kept; run again to go on: interrupted");
+    say(format_args!("\n{STOPPED}"));
     signal_hook::low_level::exit(INTERRUPTED.into());
 }

@@ -1,6 +1,5 @@
 //! One claimed job, from its inputs to its record.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
@@ -121,7 +120,7 @@ impl Execution<'_> {
             finished: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             seconds: spent.seconds,
             core_seconds: Some(spent.core_seconds),
-            software: if self.is_plugin() { order.recorded_software() } else { BTreeMap::new() },
+            asides: order.asides(),
         };
         self.check_outside()?;
         self.claim.commit(self.resolved.recipe.clone(), provenance, self.forced)

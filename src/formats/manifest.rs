@@ -71,9 +71,12 @@ pub struct Lineage {
     pub exclude: Option<[f64; 2]>,
     /// Its training data.
     pub trained_on: Vec<TrainingData>,
+    /// For configurations: the Monte Carlo samples or imports that they were made from, other than by a model.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub made_from: Vec<TrainingData>,
 }
 
-/// The part of a set of configurations that a model was trained on.
+/// The part of a set of configurations that a model was trained on, or that others were made from.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct TrainingData {
     /// Where the set comes from.
@@ -99,6 +102,24 @@ impl Source {
 }
 
 impl Lineage {
+    /// The lineage of what is made from these configurations or models.
+    pub fn after<'a>(inputs: impl IntoIterator<Item = &'a Manifest>) -> Self {
+        fn add(list: &mut Vec<TrainingData>, more: impl IntoIterator<Item = TrainingData>) {
+            for data in more {
+                if !list.contains(&data) {
+                    list.push(data);
+                }
+            }
+        }
+        let mut lineage = Self::default();
+        for input in inputs {
+            lineage.exclude = lineage.exclude.or(input.lineage.exclude);
+            add(&mut lineage.trained_on, input.lineage.trained_on.iter().cloned());
+            add(&mut lineage.made_from, input.origins().filter(|data| data.source != Source::Derived));
+        }
+        lineage
+    }
+
     /// Whether the model is known to have been trained on the samples of `source` at this temperature.
     pub fn has_seen(&self, source: &Source, temperature: f64) -> bool {
         let mut same_source = self.trained_on.iter().filter(|data| data.source.repeats(source));
@@ -155,6 +176,12 @@ impl Manifest {
         // A plugin may have left a link of this name, which must not be written through.
         let _ = fs::remove_file(folder.join(MANIFEST));
         Ok(fs::write(folder.join(MANIFEST), serde_json::to_vec_pretty(self)?)?)
+    }
+
+    /// These configurations themselves, and all that they were made from.
+    pub fn origins(&self) -> impl Iterator<Item = TrainingData> {
+        let own = TrainingData { source: self.source.clone(), temperatures: self.temperatures.clone() };
+        [own].into_iter().chain(self.lineage.made_from.iter().cloned())
     }
 
     /// The number of angles.

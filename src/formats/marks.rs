@@ -96,6 +96,8 @@ impl Marks {
     }
 
     pub fn write_as_training(&self, folder: &Path) -> Result<()> {
+        // A plugin may have left a link of this name, which must not be written through.
+        let _ = std::fs::remove_file(folder.join(TRAINING_MARKS));
         let file = BufWriter::new(File::create(folder.join(TRAINING_MARKS))?);
         let mut writer = WriteOptions::new().default_dtype().shape(&[self.0.len() as u64]).writer(file).begin_nd()?;
         writer.extend(self.0.iter().copied())?;

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,6 +18,7 @@ use super::curves::{Drawn, Panel};
 use super::literature::{self, Published, Sheet};
 use super::overview::Overview;
 use super::{Picturing, cost, heat_map, lattice};
+use crate::figures::{Column, TableDescription};
 use crate::formats::{ANGLES, Table};
 use crate::stage::{Artifact, NOTES, job_name};
 
@@ -143,18 +145,23 @@ impl Page<'_> {
     /// A section for each table that a kind describes, then for each that none does.
     fn table_sections(&self, overview: &Overview) -> Vec<Section> {
         let (described, mut sections) = (overview.tables(), Vec::new());
+        let mut undescribed = IndexMap::<&String, Vec<Artifact>>::new();
+        for input in self.inputs {
+            for (file, path) in input.files.iter().filter(|(file, _)| file.ends_with(".csv")) {
+                if !described.iter().any(|table| table.file == *file && fits(table, path)) {
+                    undescribed.entry(file).or_default().push(input.clone());
+                }
+            }
+        }
         for table in described.iter().filter(|table| !table.plots.is_empty() || table.other_columns.is_some()) {
             let section = Section::new(table.file.trim_end_matches(".csv"), &table.title, &table.caption);
             sections.push(section.chart(self.inputs, &table.file, |drawn| drawn.described(table)));
         }
-        let is_undescribed =
-            |file: &&String| file.ends_with(".csv") && described.iter().all(|table| table.file != **file);
-        let files = self.inputs.iter().flat_map(|input| input.files.keys()).filter(is_undescribed).unique();
-        for file in files.take(MOST_FIGURES) {
+        for (file, inputs) in undescribed.into_iter().take(MOST_FIGURES) {
             let mut section =
                 Section::new(file.trim_end_matches(".csv"), file, "The first rows of the first job's table.");
-            section.sheets.extend(self.inputs.iter().find_map(|input| preview(input.files.get(file)?)));
-            sections.push(section.chart(self.inputs, file, |drawn| drawn.guessed()));
+            section.sheets.extend(inputs.iter().find_map(|input| preview(input.files.get(file)?)));
+            sections.push(section.chart(&inputs, file, |drawn| drawn.guessed()));
         }
         sections
     }
@@ -169,6 +176,16 @@ impl Page<'_> {
         };
         job.manifest().ok().flatten().map(|manifest| manifest.size).or_else(from_tables)
     }
+}
+
+/// Whether a table is the described one. A plugin may give a file of other columns the same name.
+fn fits(described: &TableDescription, path: &Path) -> bool {
+    let Ok(table) = Table::open(path) else { return true };
+    let has = |column: &Column| table.columns.contains(&column.name);
+    let draws_nothing = described.plots.is_empty() && described.other_columns.is_none();
+    draws_nothing
+        || described.plots.iter().any(|plot| has(&plot.x) && has(&plot.y))
+        || described.other_columns.as_ref().is_some_and(|plot| has(&plot.x))
 }
 
 /// The notes of all jobs. One that several jobs share stands once.

@@ -17,7 +17,7 @@ use super::checkpoint::Checkpoints;
 use super::{About, Device, Outlook, Params, Problem, Sort, Surroundings};
 use crate::formats::Manifest;
 use crate::formats::files::{copy_out, files_under};
-use crate::formats::marks::TRAINING_MARKS;
+use crate::formats::marks::{Marks, TRAINING_MARKS};
 
 /// The file whose lines say why some of a job's numbers are unknown. The run and the report show them.
 pub const NOTES: &str = "xyexp-notes.txt";
@@ -122,14 +122,26 @@ pub struct Order {
     pub device: Device,
 }
 
+/// What a job says of itself beside its files. No key depends on it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Asides {
+    /// The versions of other programs and libraries, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub software: BTreeMap<String, String>,
+    /// What every run that uses the result tells its user.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}
+
 impl Order {
-    fn software_file(&self) -> PathBuf {
-        self.scratch.join("software.json")
+    fn asides_file(&self) -> PathBuf {
+        self.scratch.join("asides.json")
     }
 
-    /// What the job has passed to [`Job::record_software`], in whichever process it ran.
-    pub(crate) fn recorded_software(&self) -> BTreeMap<String, String> {
-        serde_json::from_slice(&fs::read(self.software_file()).unwrap_or_default()).unwrap_or_default()
+    /// Those of the job, in whichever process it ran.
+    pub(crate) fn asides(&self) -> Asides {
+        serde_json::from_slice(&fs::read(self.asides_file()).unwrap_or_default()).unwrap_or_default()
     }
 }
 
@@ -200,11 +212,22 @@ impl<'a> Job<'a> {
         if !outlook.provides.contains(&Sort::Configurations) {
             return manifest.write(self.folder());
         }
-        let mut inputs = self.order.inputs.values().flat_map(|input| &input.artifacts);
-        if let Some(marks) = inputs.find_map(|input| input.files.get(TRAINING_MARKS)) {
-            copy_out(marks, &self.folder().join(TRAINING_MARKS))?;
-        }
+        self.pass_on_marks()?;
         Manifest::clone(manifest).shown_by(&files_under(self.folder())?)?.write(self.folder())
+    }
+
+    /// Gives the result the marks of all training data behind the inputs.
+    pub(crate) fn pass_on_marks(&self) -> Result<()> {
+        let inputs = self.order.inputs.values().flat_map(|input| &input.artifacts);
+        let marked: Vec<_> = inputs.filter(|input| input.files.contains_key(TRAINING_MARKS)).collect();
+        match marked.as_slice() {
+            [] => Ok(()),
+            [only] => copy_out(&only.files[TRAINING_MARKS], &self.folder().join(TRAINING_MARKS)),
+            _ => {
+                let sets = marked.iter().map(|input| Marks::of_training(&input.files)).collect::<Result<Vec<_>>>()?;
+                Marks::joined(sets).write_as_training(self.folder())
+            }
+        }
     }
 
     /// The complete parameters.
@@ -247,8 +270,20 @@ impl<'a> Job<'a> {
     }
 
     /// Adds the versions of other programs and libraries, by name, to the result's provenance.
-    pub fn record_software(&self, versions: &BTreeMap<String, String>) -> Result<()> {
-        Ok(fs::write(self.order.software_file(), serde_json::to_vec(versions)?)?)
+    pub fn record_software(&self, versions: BTreeMap<String, String>) -> Result<()> {
+        self.change_asides(|asides| asides.software.extend(versions))
+    }
+
+    /// Tells the user something after each run, without adding to the result's files.
+    pub fn remark(&self, text: &str) -> Result<()> {
+        tracing::info!("{text}");
+        self.change_asides(|asides| asides.remarks.push(text.to_owned()))
+    }
+
+    fn change_asides(&self, change: impl FnOnce(&mut Asides)) -> Result<()> {
+        let mut asides = self.order.asides();
+        change(&mut asides);
+        Ok(fs::write(self.order.asides_file(), serde_json::to_vec(&asides)?)?)
     }
 
     /// Moves the job's progress bar.

@@ -23,10 +23,10 @@ use crate::formats::Manifest;
 
 pub use capabilities::{Capabilities, GpuUse};
 pub use device::{Device, DeviceChoice};
-pub(crate) use job::RESUMED;
 pub use job::{
     Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, Progress, SEED, SUMMARY, Summary, job_name,
 };
+pub(crate) use job::{Asides, RESUMED};
 
 /// Parameters by name.
 pub type Params = serde_json::Map<String, Value>;
@@ -134,10 +134,10 @@ impl Outside {
         Self { path, without: Vec::new() }
     }
 
-    /// Where the path that a file has `written` leads. In an unpacked archive, that is the copy which came with it.
+    /// Where the path that a file has `written` leads. If nothing is there, an archive's copy stands in.
     pub fn locate(project: &Path, written: &Path) -> PathBuf {
-        let archived = project.join(Self::place_in_archive(written));
-        if archived.exists() { archived } else { project.join(written) }
+        let (original, archived) = (project.join(written), project.join(Self::place_in_archive(written)));
+        if !original.exists() && archived.exists() { archived } else { original }
     }
 
     /// A path within the project keeps its place. Any other gets one, since the file's text is archived unchanged.
@@ -301,7 +301,7 @@ impl Registry {
             return Err(Problem::new(
                 "kind",
                 format!("the plugin `{name}` cannot be used: {cause}"),
-                "mend its plugin.yaml",
+                "mend the plugin, or use another kind",
             ));
         }
         let unknown =

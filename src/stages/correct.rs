@@ -40,7 +40,8 @@ pub struct Correct {
 }
 
 fn lacks_density() -> Problem {
-    let advice = "draw them from `model: autoregressive`, or improve these with `refine`, which needs no density";
+    let advice =
+        "draw them from `model: autoregressive` or a plugin with `density: true`, or improve these with `refine`";
     Problem::new("inputs.samples", "the samples have no density, so they cannot be corrected", advice)
 }
 

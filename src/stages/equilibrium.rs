@@ -9,9 +9,9 @@ use crate::formats::{Manifest, Source};
 const MOST_RELATIVE: f64 = 0.25;
 const MOST_SIGMAS: f64 = 5.0;
 
-/// Whether these configurations claim an equilibrium that nothing has checked yet.
+/// Whether these configurations, or those that they were made from, claim an equilibrium that nothing has checked yet.
 pub fn is_claimed(manifest: Option<&Manifest>) -> bool {
-    manifest.is_some_and(|manifest| manifest.source == Source::Import { equilibrium: true })
+    manifest.into_iter().flat_map(Manifest::origins).any(|data| data.source == Source::Import { equilibrium: true })
 }
 
 /// Refuses samples that are clearly not at their temperature. Where that cannot be measured, they pass.

@@ -80,6 +80,10 @@ impl Models {
         self.0.get(name).map(|model| &**model).ok_or_else(unknown)
     }
 
+    pub fn is_built_in_parameter(&self, name: &str) -> bool {
+        self.all().any(|model| !model.is_plugin() && model.schema()["properties"].get(name).is_some())
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &dyn Model> {
         self.0.values().map(|model| &**model)
     }

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use crate::figures::Better;
 use crate::formats::files::copy_out;
 use crate::formats::{Lineage, Manifest, Source};
-use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, Sort, Stage, Surroundings, job_name};
+use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, SUMMARY, Sort, Stage, Surroundings, job_name};
 use crate::stats::Estimate;
 use crate::text;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Pick {
-    /// The number of the scores' summary that decides. A built-in score wins the way that is better, any other by being highest; a leading `-` asks for the lowest.
+    /// The number of the scores' summary that decides. A built-in score wins the way that is better, any other by being highest. A leading `-` asks for the lowest and `+` for the highest, and a name such as `loss` needs one.
     best: String,
 }
 
@@ -51,22 +51,39 @@ fn common_manifest(manifests: &[&Manifest]) -> Option<Manifest> {
 
 impl Pick {
     /// The summary's number, and which way it is better.
-    fn criterion(&self) -> (&str, Better) {
-        if let Some(name) = self.best.strip_prefix('-') {
-            return (name, Better::Lower);
+    fn criterion(&self) -> Result<(&str, Better), Problem> {
+        /// Words of which less is usually better.
+        const COSTS: [&str; 10] = ["loss", "error", "nll", "kl", "mse", "rmse", "distance", "cost", "time", "seconds"];
+        for (sign, better) in [('-', Better::Lower), ('+', Better::Higher)] {
+            if let Some(name) = self.best.strip_prefix(sign) {
+                return Ok((name, better));
+            }
         }
         let kinds = super::registry();
         let described = kinds.kinds().find_map(|kind| kind.about().results.summary_column(&self.best)?.1.better);
-        (&self.best, described.unwrap_or(Better::Higher))
+        let Self { best } = self;
+        if described.is_none() && best.to_lowercase().split(['_', ' ', '-']).any(|word| COSTS.contains(&word)) {
+            let advice = format!("write `-{best}` for the lowest, or `+{best}` for the highest");
+            return Err(Problem::new("best", format!("it is not known which way `{best}` is better"), advice));
+        }
+        Ok((best, described.unwrap_or(Better::Higher)))
     }
 }
 
-/// The mean of the scores that share the candidate's labels; NaN if one of them lacks the number.
+/// The mean of the scores that share the candidate's labels; NaN if one of them could not tell the number.
 fn score_of(candidate: &Artifact, scores: &[Artifact], name: &str) -> Result<f64> {
     let is_own = |score: &&Artifact| candidate.axes.iter().all(|(axis, label)| score.axes.get(axis) == Some(label));
-    let values =
-        scores.iter().filter(is_own).map(|score| score.summary.get(name).copied().unwrap_or(f64::NAN)).collect_vec();
-    ensure!(!values.is_empty(), "no job of `scores` has the labels of {}", job_name("the candidate", &candidate.axes));
+    let (who, mut values) = (job_name("the candidate", &candidate.axes), Vec::new());
+    for score in scores.iter().filter(is_own) {
+        let value = score.summary.get(name).copied();
+        // Without a summary it was never scored, and must not lose for that.
+        ensure!(
+            value.is_some() || score.files.contains_key(SUMMARY),
+            "{who} has no `{name}`; only built-in models score themselves, so pick by a `metrics` stage of their samples"
+        );
+        values.push(value.unwrap_or(f64::NAN));
+    }
+    ensure!(!values.is_empty(), "no job of `scores` has the labels of {who}");
     Ok(Estimate::mean_of(&values).value)
 }
 
@@ -75,7 +92,7 @@ impl Stage for Pick {
         About {
             name: "pick".into(),
             version: 1,
-            description: "Passes on the files of the candidate with the best score; its log names the winner".into(),
+            description: "Passes on the files of the candidate with the best score, and names it after the run".into(),
             inputs: vec![Port::many("candidates", Sort::Any), Port::many("scores", Sort::Any)],
             files: "those of the winner".into(),
             ..About::default()
@@ -83,6 +100,7 @@ impl Stage for Pick {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
+        self.criterion()?;
         let candidates = surroundings.inputs.get("candidates").map_or(&[][..], Vec::as_slice);
         let mut provides = candidates.first().map(|first| first.provides.clone()).unwrap_or_default();
         provides.retain(|sort| candidates.iter().all(|candidate| candidate.provides.contains(sort)));
@@ -102,7 +120,8 @@ impl Stage for Pick {
     }
 
     fn run(&self, job: &Job) -> Result<()> {
-        let (candidates, scores, (name, better)) = (job.inputs("candidates"), job.inputs("scores"), self.criterion());
+        let (candidates, scores) = (job.inputs("candidates"), job.inputs("scores"));
+        let (name, better) = self.criterion()?;
         let manifests: Vec<Option<Manifest>> = candidates.iter().map(Artifact::manifest).try_collect()?;
         check_alike(manifests.iter().flatten())?;
         ensure!(
@@ -121,6 +140,9 @@ impl Stage for Pick {
         for candidate in candidates {
             let score = score_of(candidate, scores, name)?;
             tracing::info!("{}: {name} = {score}", job_name("candidate", &candidate.axes));
+            if !score.is_finite() {
+                job.remark(&format!("{} has no `{name}`, and so cannot win", job_name("candidate", &candidate.axes)))?;
+            }
             ranked.extend(
                 score.is_finite().then_some((candidate, if better == Better::Higher { -score } else { score })),
             );
@@ -129,7 +151,7 @@ impl Stage for Pick {
         let best = ranked.into_iter().min_by(|a, b| a.1.total_cmp(&b.1));
         let (winner, _) = best.with_context(|| format!("no candidate has a value for `{name}`"))?;
         let way = if better == Better::Higher { "highest" } else { "lowest" };
-        tracing::info!("{} wins, with the {way} {name}", job_name("candidate", &winner.axes));
+        job.remark(&format!("{} wins, with the {way} {name}", job_name("candidate", &winner.axes)))?;
         // Nothing is added, so that a new candidate that loses makes nothing downstream stale.
         winner.files.iter().try_for_each(|(name, path)| copy_out(path, &job.folder().join(name)))
     }

@@ -13,7 +13,7 @@ use super::notes::Notes;
 use super::survey::over_stretches;
 use super::{outlook, whole};
 use crate::figures::{Column, Mark, Plot, Reference, Results, Rows, Split, TEMPERATURE, TableDescription};
-use crate::formats::{Configurations, ConfigurationsWriter, Manifest, Row, Source, Table};
+use crate::formats::{Configurations, ConfigurationsWriter, Lineage, Manifest, Row, Source, Table};
 use crate::measure::Meter;
 use crate::monte_carlo::{Algorithm, Chains, random_angles};
 use crate::random::{self, Stream};
@@ -190,7 +190,12 @@ impl Stage for Refine {
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         let samples = surroundings.manifest("samples");
         outlook::refuse_weights(samples, "refine", "samples")?;
-        let refined = samples.map(|samples| Manifest { source: Source::Derived, density: false, ..samples.clone() });
+        let refined = samples.map(|samples| Manifest {
+            source: Source::Derived,
+            density: false,
+            lineage: Lineage::after([samples]),
+            ..samples.clone()
+        });
         let mut outlook = outlook::storing(refined, 3e-9 * (self.sweeps + 2) as f64);
         outlook.provides.push(Sort::Table);
         Ok(outlook)

@@ -36,7 +36,7 @@ impl fmt::Display for Doubt {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
             Self::RuledByFew => {
-                "weights or repeats leave too few effective samples, so what they cannot tell is NaN; \
+                "a few heavy weights or long repeats rule the means and leave too few effective samples, so what they cannot tell is NaN; \
                  draw more, or train the model longer"
             }
             Self::TooFew => "fewer than 8 samples are too few for an error, so the errors are NaN; draw more",

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::hash::Hash;
 use super::recipe::Recipe;
 use super::sealed;
-use crate::stage::Summary;
+use crate::stage::{Asides, Summary};
 
 /// One file of an artifact.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -31,9 +31,8 @@ pub struct Provenance {
     /// The same, each attempt times its cores. Format 1 lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub core_seconds: Option<f64>,
-    /// The versions of other programs and libraries that the job has named.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub software: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub asides: Asides,
 }
 
 impl Provenance {

@@ -53,7 +53,11 @@ fn only_the_winner_goes_downstream_whichever_way_is_better() {
         ["overlap_energy", "distance_energy", "emd_energy", "-overlap_energy"].map(winner),
         [300, 300, 300, 1].map(Some)
     );
-    assert!(project.xyexp("logs e.yaml best").out.contains("candidate[steps=300] wins"));
+    project
+        .xyexp("run e.yaml best")
+        .exits(0)
+        .says(&["best: candidate[steps=300] wins, with the highest overlap_energy"]);
+    project.xyexp("plan e.yaml --set best.best=final_loss").exits(2).says(&["`-final_loss` for the lowest"]);
     assert_eq!(read_npy::<f32>(&project.export("corrected").join("angles.npy")).0, [1, 500, 4, 4]);
     assert_eq!(project.run("corrected --sweep steps=1,2,300"), ["best", "generated[2]", "model[2]", "scores[2]"]);
     project.xyexp("run e.yaml --set best.best=overlap_enrgy").exits(1).says(&["did you mean `overlap_energy`?"]);

@@ -97,3 +97,42 @@ fn imports_that_are_not_at_their_temperature_are_neither_learned_nor_trusted() {
     write(&project, "data.npy", &staggered(monte_carlo(0.1, 3)));
     project.run("");
 }
+
+#[test]
+fn what_a_model_has_seen_is_known_through_plugins_and_through_other_models() {
+    const ROUTES: &str = "
+params: {learns: data, draws: model, exclude: null}
+stages:
+  data: {kind: mcmc, size: 4, temperatures: [0.5, 1], samples: 60}
+  teacher: {kind: train, inputs: {data: data}, steps: 1}
+  taught: {kind: sample, inputs: {model: teacher}, temperatures: [0.5, 1], samples: 60}
+  altered: {kind: alter, inputs: {samples: data}}
+  model: {kind: train, inputs: {data: $learns}, steps: 1, exclude: $exclude}
+  handed: {kind: hand, inputs: {model: model}}
+  generated: {kind: sample, inputs: {model: $draws}, temperatures: 1, samples: 50}
+  scores: {kind: metrics, inputs: {samples: generated, reference: data}}
+";
+    let project = Project::new(ROUTES);
+    // Its samples share no mark with those that it was handed.
+    project.write("other.npy", npy(&[2, 60, 4, 4], (0..1920).map(|site| (site as f32).sin())));
+    let alter = "inputs: {samples: configurations}\noutputs: {configurations: {}}";
+    project.plugin("alter", alter, "cp \"$PROJECT/other.npy\" angles.npy");
+    let script = r#"cp "$(sed -n 's/.*"model": "\(.*\)".*/\1/p' "$XYEXP_JOB" | head -1)"/model.* ."#;
+    project.plugin("hand", "inputs: {model: model}", script);
+    for (route, code) in [("learns=taught", 2), ("learns=altered", 2), ("draws=handed", 1)] {
+        project.xyexp(&format!("run e.yaml scores --set {route}")).exits(code).says(&["repeats the training data"]);
+    }
+    project.run("scores --set learns=altered --set exclude=[0.9,1.1]");
+    let limited_in_name = project.xyexp("run e.yaml --set learns=taught --set exclude=[0.9,1.1]");
+    limited_in_name.exits(2).says(&["a model that was trained at T = 1", "would not be limited"]);
+}
+
+#[test]
+fn imported_data_are_held_to_their_temperature_also_after_another_stage() {
+    let between =
+        "  between: {kind: refine, inputs: {samples: data}, sweeps: 0}\n  model: {kind: train, inputs: {data: between}";
+    let project = Project::new(&IMPORTED.replace("  model: {kind: train, inputs: {data: data}", between));
+    write(&project, "data.npy", &monte_carlo(0.3, 200));
+    write(&project, "truth.npy", &monte_carlo(0.9, 100));
+    project.xyexp("run e.yaml model").exits(1).says(&["not in equilibrium at T = 0.9"]);
+}

@@ -11,7 +11,7 @@ use super::inputs::LaidOut;
 use super::launch::Launch;
 use super::outputs::{Shape, verify_configurations};
 use crate::formats::files::files_under;
-use crate::formats::{MANIFEST, Manifest, Source};
+use crate::formats::{ANGLES, Lineage, MANIFEST, Manifest, Source};
 use crate::stage::{About, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings};
 use crate::stages::outlook;
 
@@ -25,7 +25,7 @@ pub struct PluginKind {
 /// What a job's inputs and the declaration say of the configurations that it may leave.
 struct Expected {
     shape: Option<Shape>,
-    /// The manifest of the first input that has one.
+    /// The manifest of the first input that has one, with the lineage of all.
     inherited: Option<Manifest>,
 }
 
@@ -75,7 +75,8 @@ impl PluginKind {
                 "give all one `system`, or declare `outputs` in its plugin.yaml",
             ));
         }
-        let inherited = known.first().map(|&manifest| manifest.clone());
+        let inherited =
+            known.first().map(|&first| Manifest { lineage: Lineage::after(known.iter().copied()), ..first.clone() });
         let manifest =
             shape.as_ref().filter(|_| known.len() == inputs.len()).and_then(|shape| shape.manifest(inherited.as_ref()));
         let Outlook { manifest, bytes, .. } = outlook::storing(manifest, 0.0);
@@ -85,15 +86,28 @@ impl PluginKind {
     /// Configurations of a shape that nobody declared still have their system, and the lineage of their inputs.
     fn carry_on(job: &Job, Expected { shape, inherited }: Expected) -> Result<()> {
         let (inherited, files) = (inherited.unwrap_or_default(), files_under(job.folder())?);
+        if !files.contains_key(ANGLES) {
+            return Self::carry_on_model(job, Manifest::stored(&files).ok().flatten(), inherited.lineage);
+        }
         let system = shape.and_then(|shape| shape.system).unwrap_or(inherited.system);
         let carried = Manifest { system, lineage: inherited.lineage, source: Source::Derived, ..Manifest::default() };
-        let has_news =
-            !carried.system.is_plain_xy() || !carried.lineage.trained_on.is_empty() || files.contains_key(MANIFEST);
+        let has_lineage = !carried.lineage.trained_on.is_empty() || !carried.lineage.made_from.is_empty();
+        let has_news = has_lineage || !carried.system.is_plain_xy() || files.contains_key(MANIFEST);
         // Files that are no configurations are left to whoever reads them.
         match carried.shown_by(&files).ok().filter(|_| has_news) {
             Some(manifest) => store_own_manifest(job, Arc::new(manifest)),
             None => Ok(()),
         }
+    }
+
+    /// A model that the plugin hands on, whole or changed, has seen all that its inputs have.
+    fn carry_on_model(job: &Job, left: Option<Manifest>, inherited: Lineage) -> Result<()> {
+        let Some(mut manifest) = left.filter(|manifest| manifest.model.is_some()) else { return Ok(()) };
+        let news =
+            inherited.trained_on.into_iter().filter(|data| !manifest.lineage.trained_on.contains(data)).collect_vec();
+        manifest.lineage.trained_on.extend(news);
+        job.pass_on_marks()?;
+        manifest.write(job.folder())
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -68,7 +69,7 @@ impl Launch<'_> {
         ensure!(status.success(), "the plugin ended with {status}{}", tail(&order.log, log_start)?);
         // A plugin that has succeeded does not fail for want of this list.
         match python.libraries(&command) {
-            Ok(versions) if !versions.is_empty() => job.record_software(&versions),
+            Ok(versions) if !versions.is_empty() => job.record_software(versions),
             _ => Ok(()),
         }
     }
@@ -102,6 +103,10 @@ impl Launch<'_> {
         fs::write(&job_file, serde_json::to_vec_pretty(&description)?)?;
 
         let mut command = command(self.words, &copy.join(&plugin.folder), python)?;
+        // Some programs that unpack a zip or fetch a folder drop the permission to execute.
+        if Path::new(command.get_program()).starts_with(&copy) {
+            fs::set_permissions(command.get_program(), fs::Permissions::from_mode(0o755))?;
+        }
         command.env("XYEXP_JOB", job_file).env("PYTHONUNBUFFERED", "1");
         command.envs(self.visible_cards().map(|cards| (VISIBLE_CARDS, cards)));
         let package = order.scratch.join("xyexp.zip");

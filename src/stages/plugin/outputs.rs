@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,6 +13,9 @@ use crate::stage::{Job, Params, Problem, Sort, parameters};
 use crate::stages::temperatures::Temperatures;
 use crate::system::System;
 use crate::text;
+
+/// Angles need not be wrapped, but no sampler strays by sixteen turns.
+const LARGEST_ANGLE: f32 = 100.0;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -137,13 +140,20 @@ pub fn verify_configurations(job: &Job, expected: &Manifest) -> Result<()> {
         (0..temperatures.len()).flat_map(|index| data.stretches().map(move |stretch| (index, stretch)))
     {
         job.continue_or_stop()?;
-        data.read(index, stretch).context("expected finite angles of its system from the plugin")?;
+        let angles = data.read(index, stretch).context("expected finite angles of its system from the plugin")?;
+        let largest = angles.iter().fold(0.0f32, |most, angle| most.max(angle.abs()));
+        ensure!(largest < LARGEST_ANGLE, "the plugin's {ANGLES} holds {largest}, as if in degrees; expected {wanted}");
     }
     for (name, is_declared) in [(LOG_DENSITY, expected.density), (LOG_WEIGHT, expected.weights)] {
         let wanted = || format!("expected a finite number for each sample, of the shape {:?}", &shape[..2]);
         match data.per_sample(name).with_context(wanted)? {
             None => {
                 ensure!(!is_declared, "the plugin left no {name}, although its plugin.yaml declares one; {}", wanted())
+            }
+            Some(_) if name == LOG_WEIGHT && !is_declared => {
+                bail!(
+                    "the plugin left {name}, which would weigh its samples, although its plugin.yaml declares no weights"
+                )
             }
             // A weight may be zero, but not the density of a sample that was drawn.
             Some(values) => ensure!(

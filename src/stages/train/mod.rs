@@ -21,9 +21,11 @@ use super::survey::Weighted;
 use super::temperatures::{Interval, Temperatures};
 use super::{equilibrium, outlook};
 use crate::figures::{Column, Mark, Plot, Results, TableDescription};
-use crate::formats::marks::{Fingerprint, Marks, TRAINING_MARKS};
+use crate::formats::marks::{Fingerprint, Marks};
 use crate::formats::{Configurations, Lineage, Manifest, ModelIdentity, TrainingData};
-use crate::stage::{About, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters};
+use crate::stage::{
+    About, Artifact, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters,
+};
 
 pub const LOSSES: &str = "losses.csv";
 
@@ -64,14 +66,25 @@ impl Shared {
             let cause = "`exclude` leaves no temperature of the data to train on";
             return Err(Problem::new("exclude", cause, "narrow the interval, or add temperatures outside it"));
         }
-        let trained_on = vec![TrainingData { source: data.source.clone(), temperatures: used.0.as_slice().into() }];
+        let teachers_data = &data.lineage.trained_on;
+        if let Some(seen) = teachers_data.iter().flat_map(|data| &*data.temperatures).find(|&&one| self.excludes(one)) {
+            let cause = format!(
+                "the data come from a model that was trained at T = {seen}, inside `exclude`, so this model would not be limited"
+            );
+            return Err(Problem::new("inputs.data", cause, "give that model the same `exclude`, or remove this one"));
+        }
+        let allowed_part = |origin: TrainingData| TrainingData {
+            temperatures: origin.temperatures.iter().copied().filter(|&one| !self.excludes(one)).collect(),
+            ..origin
+        };
+        let trained_on = data.origins().map(allowed_part).chain(teachers_data.iter().cloned()).collect();
         used.sort();
         Ok(Manifest {
             system: data.system.clone(),
             size: data.size,
             temperatures: used.0.into(),
             density: design.density,
-            lineage: Lineage { exclude: self.exclude.map(|interval| interval.0), trained_on },
+            lineage: Lineage { exclude: self.exclude.map(|interval| interval.0), trained_on, made_from: Vec::new() },
             model: Some(ModelIdentity { name: self.model.clone(), architecture: design.architecture.clone() }),
             ..Manifest::default()
         })
@@ -156,9 +169,12 @@ impl Train {
         let model = self.models.get(&shared.model)?;
         let (mut own, unused): (Params, Params) =
             others.into_iter().partition(|(name, _)| model.schema()["properties"].get(name).is_some());
-        own.retain(|_, value| !value.is_null());
-        super::temperatures::expand_ranges(&mut own, model.schema())?;
-        parameters::conform(&mut own, model.schema())?;
+        // Null asks a built-in model for its default. A plugin's parameter of the same name follows, so that one
+        // stage can sweep over both.
+        own.retain(|name, value| !value.is_null() || !self.models.is_built_in_parameter(name));
+        if !model.is_plugin() {
+            parameters::conform(&mut own, model.schema())?;
+        }
 
         let data = surroundings.manifest("data");
         outlook::refuse_weights(data, "train", "data")?;
@@ -212,6 +228,16 @@ impl Kind for Train {
         let yardstick = held_out.map(|set| Yardstick::measure(set, "validation samples", &counter)).transpose()?;
         ensure!(!yardstick.as_ref().is_some_and(|set| set.marks.meets(&marks)), validation::repeats_training_data());
 
+        let validation = held_out.map(Artifact::manifest).transpose()?.flatten();
+        if validation.is_some_and(|set| set.temperatures.iter().any(|&temperature| shared.excludes(temperature))) {
+            job.remark(match model.is_plugin() {
+                true => "the plugin was not handed the validation samples inside `exclude`",
+                false => {
+                    "its validation scores include T inside `exclude`; a model chosen by them has used that interval"
+                }
+            })?;
+        }
+
         let lesson = Lesson {
             params: &params,
             seed: shared.seed,
@@ -220,14 +246,12 @@ impl Kind for Train {
             validation: yardstick.as_ref(),
         };
         model.train(job, &lesson)?;
-        // A plugin may have left a link of this name, which must not be written through.
-        let _ = std::fs::remove_file(job.folder().join(TRAINING_MARKS));
         marks.write_as_training(job.folder())?;
         job.store_manifest(&outlook)
     }
 }
 
-/// The marks of all samples that the model and its parents learn from.
+/// The marks of all samples that the model learns from, and that its start or the model behind its data did.
 fn training_marks(job: &Job, data: &Configurations, allowed: &[usize]) -> Result<Marks> {
     let at_one_temperature = |&index: &usize| {
         let mut fingerprints = Vec::new();
@@ -238,7 +262,7 @@ fn training_marks(job: &Job, data: &Configurations, allowed: &[usize]) -> Result
         Ok(Marks::of(fingerprints))
     };
     let mut sets: Vec<Marks> = allowed.par_iter().map(at_one_temperature).collect::<Result<_>>()?;
-    for parent in job.inputs("start") {
+    for parent in job.inputs("start").iter().chain(job.inputs("data")) {
         sets.push(Marks::of_training(&parent.files)?);
     }
     Ok(Marks::joined(sets))

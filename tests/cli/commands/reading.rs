@@ -38,3 +38,11 @@ fn a_table_is_the_published_one_unless_it_is_wanted_verbatim() {
     project.xyexp("table e.yaml note").exits(2).says(&["one.csv, two.csv"]);
     project.xyexp("table e.yaml note tow.csv").exits(2).says(&["no table tow.csv", "two.csv"]);
 }
+
+#[test]
+fn a_padded_label_keeps_its_zeros() {
+    let project = Project::new("sweep: {id: ['007', '7']}\nstages: {note: {kind: note, id: $id}}");
+    project.plugin("note", "params: {id: a}", "printf 'x\\n1\\n' > t.csv");
+    project.run("");
+    assert_eq!(project.xyexp("table e.yaml note").exits(0).out, "id,x\n007,1\n7,1\n");
+}

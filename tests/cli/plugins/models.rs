@@ -118,6 +118,8 @@ fn wrong_samples_fail_the_models_own_job_with_the_file_and_what_was_expected() {
     let cases = [
         ("angles.npy", Some(angles(&[60, 4, 4])), ["angles.npy has the shape [60, 4, 4]", "[2, 30, 4, 4]"]),
         ("angles.npy", Some(npy(&[2, 30, 4, 4], [f32::NAN; 960])), ["angles.npy holds NaN", "expected finite angles"]),
+        ("angles.npy", Some(npy(&[2, 30, 4, 4], [170.0; 960])), ["angles.npy holds 170", "radians"]),
+        ("log_weight.npy", Some(npy(&[2, 30], [0.0; 60])), ["left log_weight.npy", "declares no weights"]),
         ("angles.npy", None, ["left no angles.npy", "[2, 30, 4, 4]"]),
         ("log_density.npy", None, ["left no log_density.npy", "[2, 30]"]),
         ("log_density.npy", Some(npy(&[60], [0.0; 60])), ["log_density.npy", "[2, 30]"]),
@@ -133,6 +135,38 @@ fn wrong_samples_fail_the_models_own_job_with_the_file_and_what_was_expected() {
         let run = project.xyexp(&format!("run e.yaml --json {OWN}")).exits(1).says(&words);
         assert_eq!(run.with_status("failed"), ["generated[own]"]);
     }
+}
+
+#[test]
+fn a_plugin_does_not_lose_a_pick_for_want_of_a_score() {
+    let pick =
+        "  best: {kind: pick, inputs: {candidates: model, scores: model}, gather: all, best: validation_emd_energy}";
+    let project = project();
+    project.write("e.yaml", format!("{STUDY}{pick}"));
+    let run = project.xyexp("run e.yaml best").exits(1);
+    run.says(&["candidate[variant=own] has no `validation_emd_energy`", "not handed the validation samples inside"]);
+}
+
+#[test]
+fn null_reaches_a_plugin_unless_it_asks_the_built_in_models_for_a_default_too() {
+    let project = project();
+    let nulls = format!("model {OWN} --set model.noise=null --set model.steps=null");
+    project.xyexp(&format!("run e.yaml {nulls}")).exits(0).says(&["has no such parameter: lambda"]);
+    let job = std::fs::read(project.export(&nulls).join("variant=own/job.json")).unwrap();
+    let params = &serde_json::from_slice::<serde_json::Value>(&job).unwrap()["params"];
+    assert_eq!(*params, serde_json::json!({"steps": 2000, "depth": 3, "noise": null}));
+}
+
+#[test]
+fn a_plugins_own_columns_are_drawn_under_the_names_of_built_in_tables() {
+    let project = project();
+    let tables =
+        "printf 'epoch,surprise\\n1,2\\n2,1\\n' > losses.csv; printf 'step,nll\\n1,2\\n2,1\\n' > validation.csv";
+    project.write("plugins/own/train.sh", tables);
+    project.run("report --set report.inputs.results=[model]");
+    let figures =
+        files_in(&project.path("results/e")).iter().map(|path| path.display().to_string()).collect::<String>();
+    assert!(figures.contains("surprise.svg") && figures.contains("nll.svg"), "{figures}");
 }
 
 #[test]
