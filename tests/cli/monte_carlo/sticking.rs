@@ -99,6 +99,10 @@ stages: {{s: {{kind: mcmc, system: ising, size: 4, temperatures: 2, samples: 200
     let squares =
         izip!(&energies, &worths).map(|((value, _), worth)| (value - exact_energy).powi(2) * worth / variance);
     let by_worth = root_mean(squares.collect());
+    // The jackknife's errors are a sharper yardstick than the scatter, although 2% wide by design.
+    let sharper =
+        root_mean(izip!(&energies, &worths).map(|((_, error), worth)| error * error * worth / variance).collect());
+    assert!((0.9..1.06).contains(&sharper), "{sharper}");
     // Either ratio has a noise of 0.05.
     assert!((0.8..1.15).contains(&by_error) && (0.8..1.15).contains(&by_worth), "{by_error} and {by_worth}");
 }
