@@ -52,9 +52,9 @@ pub struct Chains {
     pub batch: Batch,
     pub dice: Dice,
     temperature: f64,
-    /// One sweep is this many of the system's local sweeps,
-    local_sweeps: usize,
-    /// after this many clusters.
+    /// Whether a sweep ends with the system's local updates.
+    is_local: bool,
+    /// The clusters that it begins with.
     clusters: usize,
     /// The last sweep's local acceptance or, with clusters alone, their mean share of the lattice.
     moved: f64,
@@ -65,17 +65,17 @@ pub struct Chains {
 impl Chains {
     pub fn new(system: &System, batch: Batch, temperature: f64, algorithm: Algorithm, mut stream: Stream) -> Self {
         let dice = Dice { lanes: LaneSeeds::draw(&mut stream), stream };
-        let mut chains = Self { batch, dice, temperature, local_sweeps: 0, clusters: 0, moved: 0.0, room: None };
+        let mut chains = Self { batch, dice, temperature, is_local: false, clusters: 0, moved: 0.0, room: None };
         chains.switch_to(system, algorithm);
         chains
     }
 
     pub(super) fn switch_to(&mut self, system: &System, algorithm: Algorithm) {
         let tuning = system.physics().tuning(self.batch.size, self.temperature);
-        (self.local_sweeps, self.clusters) = match algorithm {
-            Algorithm::Auto => (tuning.local_sweeps, tuning.clusters),
-            Algorithm::Metropolis => (1, 0),
-            Algorithm::Wolff => (0, 1),
+        (self.is_local, self.clusters) = match algorithm {
+            Algorithm::Auto => (true, tuning.clusters),
+            Algorithm::Metropolis => (true, 0),
+            Algorithm::Wolff => (false, 1),
         };
     }
 
@@ -87,7 +87,7 @@ impl Chains {
             self.moved +=
                 physics.reflect_cluster(&mut self.batch, room, temperature, &mut self.dice) / self.clusters as f64;
         }
-        for _ in 0..self.local_sweeps {
+        if self.is_local {
             self.moved = physics.local_sweep(&mut self.batch, temperature, &mut self.dice);
         }
     }
@@ -96,7 +96,7 @@ impl Chains {
     ///
     /// Only for burn-in: a count that depends on the state would bias the measurements.
     pub(super) fn adapt(&mut self) {
-        if self.local_sweeps == 0 {
+        if !self.is_local {
             self.clusters = (self.moved.recip().ceil() as usize).clamp(1, 2 * self.clusters);
         }
     }

@@ -147,7 +147,7 @@ impl Model for Clock {
             2 => Tuning::around_critical_point(temperature / 2.269),
             3 => Tuning::around_critical_point(temperature / 1.492),
             4 => Tuning::around_critical_point(temperature / 1.135),
-            _ => Tuning { start: Start::HotAndCold, local_sweeps: 2, clusters: usize::from(temperature < 1.5) },
+            _ => Tuning::with_vortices(Start::HotAndCold, temperature),
         }
     }
 

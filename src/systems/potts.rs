@@ -130,12 +130,12 @@ impl Model for Potts {
     }
 
     fn tuning(&self, size: usize, temperature: f64) -> Tuning {
-        match self.transition() {
-            Transition::FirstOrder => {
-                Tuning { start: self.first_order_start(size, temperature), local_sweeps: 2, clusters: 1 }
-            }
-            _ => Tuning::around_critical_point(temperature / self.critical_temperature()),
+        let reduced = temperature / self.critical_temperature();
+        if self.transition() == Transition::Continuous {
+            return Tuning::around_critical_point(reduced);
         }
+        let start = self.first_order_start(size, temperature);
+        Tuning { start, clusters: usize::from(start.is_two_sided() || (0.95..1.05).contains(&reduced)) }
     }
 
     fn transition(&self) -> Transition {

@@ -168,11 +168,11 @@ impl Model for Xy {
         // Over-relaxation beats clusters. And with no other phase to stick in, a random start could only add the
         // risk of a twist round the torus.
         if self.lone_coupling().is_some() {
-            return Tuning { start: Start::Ordered, local_sweeps: 1, clusters: 0 };
+            return Tuning { start: Start::Ordered, clusters: 0 };
         }
         // Many harmonics can make a well so narrow that the transition is of first order.
         let start = if self.harmonics.len() > 3 { Start::BothPhases } else { Start::HotAndCold };
-        Tuning { start, local_sweeps: 1, clusters: usize::from(temperature < -0.75 * self.ground_energy()) }
+        Tuning::with_vortices(start, temperature / self.harmonics.iter().sum::<f64>())
     }
 
     fn transition(&self) -> Transition {

@@ -1,5 +1,8 @@
 //! What a system says of how it is best sampled at one size and temperature.
 
+/// Below this T over the coupling, a cluster of planar spins fills nearly the whole lattice.
+const COLD: f64 = 0.45;
+
 /// Where chains start.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Start {
@@ -28,11 +31,10 @@ impl Start {
     }
 }
 
-/// The start, and what one sweep of `auto` is made of.
+/// The start, and how many clusters `auto` adds to each local sweep.
 #[derive(Clone, Copy)]
 pub struct Tuning {
     pub start: Start,
-    pub local_sweeps: usize,
     pub clusters: usize,
 }
 
@@ -43,10 +45,22 @@ impl Tuning {
     pub fn around_critical_point(reduced: f64) -> Self {
         match reduced {
             // Without clusters, a random start could freeze into stripes.
-            ..0.8 => Self { start: Start::Ordered, local_sweeps: 1, clusters: 0 },
-            ..1.25 => Self { start: Start::HotAndCold, local_sweeps: 2, clusters: 1 },
-            _ => Self { start: Start::HotAndCold, local_sweeps: 1, clusters: 0 },
+            ..0.8 => Self { start: Start::Ordered, clusters: 0 },
+            ..1.25 => Self { start: Start::HotAndCold, clusters: 1 },
+            _ => Self { start: Start::HotAndCold, clusters: 0 },
         }
+    }
+
+    /// For planar spins without exact over-relaxation, at this T over the coupling. Clusters do most where the
+    /// system is critical. In the cold they are still needed, to undo the twists of a random start.
+    pub fn with_vortices(start: Start, temperature: f64) -> Self {
+        let clusters = match temperature {
+            ..COLD => 1,
+            ..1.0 => 3,
+            ..1.5 => 1,
+            _ => 0,
+        };
+        Self { start, clusters }
     }
 }
 
@@ -63,5 +77,5 @@ pub fn over_relaxations(size: usize, temperature: f64) -> usize {
 /// The same, where over-relaxation is not exact and so costs as much as any other pass. It then pays only in the
 /// cold, where clusters fill the lattice and cannot move its waves.
 pub fn costly_over_relaxations(size: usize, temperature: f64) -> usize {
-    if temperature < 0.45 { over_relaxations(size, temperature) } else { 0 }
+    if temperature < COLD { over_relaxations(size, temperature) } else { 0 }
 }
