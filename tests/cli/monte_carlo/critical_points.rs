@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::project::Project;
 
 const ISING: &str = "
-params: {system: ising, range: {from: 2.2, to: 2.34, count: 5}, samples: 4000}
+params: {system: ising, range: {from: 2.2, to: 2.34, count: 5}, samples: 16000}
 sweep: {size: [6, 12, 24], seed: [0]}
 stages:
   s: {kind: mcmc, system: $system, size: $size, temperatures: $range, samples: $samples, keep: false, seed: $seed}
@@ -27,7 +27,7 @@ fn the_errors_cover_the_exact_values_also_where_small_lattices_drift() {
     let seeds = format!("seed: [{}]", (0..8).join(", "));
     let ising = ISING.replace("seed: [0]", &seeds);
     let tiny =
-        ising.replace("[6, 12, 24]", "[4, 6, 9]").replace("4000", "40000").replace("2.2, to: 2.34", "2.15, to: 2.35");
+        ising.replace("[6, 12, 24]", "[4, 6, 9]").replace("16000", "40000").replace("2.2, to: 2.34", "2.15, to: 2.35");
     let potts = ising
         .replace("ising", "{model: potts, states: 3}")
         .replace("2.2, to: 2.34, count: 5", "0.93, to: 1.02, count: 7");
