@@ -6,6 +6,7 @@ use super::alignment::Alignment;
 use crate::simd::LANES;
 use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of};
 use crate::system::System;
+use crate::systems::Transition;
 use crate::systems::batch::Batch;
 use crate::systems::observables::averages::{ENERGY_SQUARED, FIRST_TERM, MAGNETIZATION_FOURTH, MAGNETIZATION_SQUARED};
 use crate::systems::observables::pseudo_likelihood::{Census, Entry};
@@ -108,6 +109,8 @@ impl Tally {
             worth,
             has_variance: self.samples > 1,
             gap: surroundings.map_or(0.0, Surroundings::gap),
+            may_change_phase: physics.transition() == Transition::FirstOrder
+                && physics.tuning(self.size, temperature).start.is_two_sided(),
         };
         let (measured_temperature, kappa) = match surroundings {
             Some(surroundings) => (self.census.temperature(surroundings, worth), None),

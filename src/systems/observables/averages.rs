@@ -38,6 +38,8 @@ pub struct Averages<'a> {
     /// The least energy that one spin of an ordered lattice can gain; zero for continuous spins. Discrete spins can
     /// freeze, and their errors must then allow for the excitations that were too rare to be seen.
     pub gap: f64,
+    /// Whether it is near a first-order transition, where a chain may visit the other phase too seldom to show it.
+    pub may_change_phase: bool,
 }
 
 impl Averages<'_> {
@@ -109,8 +111,19 @@ impl Averages<'_> {
         let excess = |means: &Vec<f64>| means[MAGNETIZATION_FOURTH] / means[MAGNETIZATION_SQUARED].powi(2) - 1.0;
         let relative_variance = self.like_a_variance(self.worth.jackknife(self.blocks, excess), 1.0);
         let Estimate { value, error } = self.or_unseen(relative_variance, 4.0 * self.spin_gap().powi(2) / self.sites());
-        let binder = Estimate { value: (2.0 - value) / 3.0, error: error / 3.0 };
+        let binder = Estimate { value: (2.0 - value) / 3.0, error: error.hypot(self.unseen_ordered_sample()) / 3.0 };
         Named::new("binder", if self.has_variance { binder } else { Estimate::UNKNOWN })
+    }
+
+    /// What one more sample from the ordered phase would add to ⟨m⁴⟩/⟨m²⟩². A few such samples can rule that ratio.
+    fn unseen_ordered_sample(&self) -> f64 {
+        /// How many times the mean its m² is taken to be. Further out, such samples are too rare to matter.
+        const REACH: f64 = 20.0;
+        if !self.may_change_phase {
+            return 0.0;
+        }
+        let mean_square = self.worth.jackknife(self.blocks, |means| means[MAGNETIZATION_SQUARED]).value;
+        (REACH.min(1.0 / mean_square) - 1.0).powi(2) / self.worth.effective
     }
 
     /// For a system with the term of [`super::SpinSums`].

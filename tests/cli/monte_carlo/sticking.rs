@@ -106,3 +106,16 @@ stages: {{s: {{kind: mcmc, system: ising, size: 4, temperatures: 2, samples: 200
     // Either ratio has a noise of 0.05.
     assert!((0.8..1.15).contains(&by_error) && (0.8..1.15).contains(&by_worth), "{by_error} and {by_worth}");
 }
+
+#[test]
+fn the_cumulants_error_covers_rare_visits_to_the_ordered_phase() {
+    let stage = "kind: mcmc, system: {model: potts, states: 10}, size: 12, temperatures: 0.755, samples: 1000";
+    let seeds = (0..60).join(", ");
+    let project = Project::new(&format!("sweep: {{seed: [{seeds}]}}\nstages: {{s: {{{stage}, seed: $seed}}}}"));
+    project.run("");
+    let cumulants = estimates(&project.table("s", "observables.csv"), "binder");
+    let mean = cumulants.iter().map(|(value, _)| value).sum::<f64>() / 60.0;
+    // Honest errors would leave 2.7 of them outside, and more than 6 once in fifty times.
+    let outside = cumulants.iter().filter(|(value, error)| (value - mean).abs() > 2.0 * error).count();
+    assert!(outside <= 6, "{outside} of 60 are beyond two errors");
+}
