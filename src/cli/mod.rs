@@ -54,7 +54,7 @@ const EXAMPLES: &str = "Examples:
 
 Exit status: 0 done, 1 a job failed, 2 the file or the command line is wrong, 130 interrupted.";
 
-/// Runs declarative, cached experiments on generative models of the 2D XY model.
+/// Runs declarative, cached experiments on generative models of 2D spin systems.
 #[derive(Parser)]
 #[command(name = "xyexp", version, after_help = EXAMPLES)]
 struct Arguments {
@@ -97,7 +97,8 @@ enum Command {
 pub fn main(kinds: Registry) -> ExitCode {
     let Err(error) = dispatch(Arguments::parse().command, kinds) else { return ExitCode::SUCCESS };
     if error.is::<Interrupted>() {
-        say(STOPPED);
+        // What was interrupted may have said how things stand, in place of the usual words.
+        say(if error.chain().count() > 1 { format!("interrupted; {error}") } else { STOPPED.to_owned() });
         return ExitCode::from(INTERRUPTED);
     }
     say(format_args!("error: {error:#}"));

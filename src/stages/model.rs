@@ -80,8 +80,9 @@ impl Models {
         self.0.get(name).map(|model| &**model).ok_or_else(unknown)
     }
 
-    pub fn is_built_in_parameter(&self, name: &str) -> bool {
-        self.all().any(|model| !model.is_plugin() && model.schema()["properties"].get(name).is_some())
+    /// Whether every built-in model has a parameter of this name.
+    pub fn is_common_parameter(&self, name: &str) -> bool {
+        self.all().all(|model| model.is_plugin() || model.schema()["properties"].get(name).is_some())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &dyn Model> {

@@ -107,9 +107,8 @@ fn init_makes_a_project_in_which_every_bundled_experiment_plans() {
         }
         assert_eq!(project.read(&name), std::fs::read_to_string(&original).unwrap(), "{name} is outdated");
         if name.starts_with("study/experiments") && name.ends_with(".yaml") {
-            for arguments in
-                ["", "--set size=16", "--set size=12"].iter().take(if name.contains("bkt") { 1 } else { 3 })
-            {
+            let fits_over_sizes = name.contains("bkt") || name.contains("ising");
+            for arguments in ["", "--set size=16", "--set size=12"].iter().take(if fits_over_sizes { 1 } else { 3 }) {
                 assert!(project.xyexp(&format!("plan {name} {arguments}")).exits(0).out.contains("report: waits for"));
             }
         }

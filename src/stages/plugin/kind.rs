@@ -11,7 +11,7 @@ use super::inputs::LaidOut;
 use super::launch::Launch;
 use super::outputs::{Shape, verify_configurations};
 use crate::formats::files::files_under;
-use crate::formats::{ANGLES, Lineage, MANIFEST, Manifest, Source};
+use crate::formats::{ANGLES, Configurations, Lineage, MANIFEST, Manifest, Source};
 use crate::stage::{About, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings};
 use crate::stages::outlook;
 
@@ -89,7 +89,9 @@ impl PluginKind {
         if !files.contains_key(ANGLES) {
             return Self::carry_on_model(job, Manifest::stored(&files).ok().flatten(), inherited.lineage);
         }
-        let system = shape.and_then(|shape| shape.system).unwrap_or(inherited.system);
+        let written = files.contains_key(MANIFEST).then(|| Configurations::open(&files).ok()).flatten();
+        let system =
+            shape.and_then(|shape| shape.system).or(written.map(|data| data.system)).unwrap_or(inherited.system);
         let carried = Manifest { system, lineage: inherited.lineage, source: Source::Derived, ..Manifest::default() };
         let has_lineage = !carried.lineage.trained_on.is_empty() || !carried.lineage.made_from.is_empty();
         let has_news = has_lineage || !carried.system.is_plain_xy() || files.contains_key(MANIFEST);

@@ -169,9 +169,9 @@ impl Train {
         let model = self.models.get(&shared.model)?;
         let (mut own, unused): (Params, Params) =
             others.into_iter().partition(|(name, _)| model.schema()["properties"].get(name).is_some());
-        // Null asks a built-in model for its default. A plugin's parameter of the same name follows, so that one
-        // stage can sweep over both.
-        own.retain(|name, value| !value.is_null() || !self.models.is_built_in_parameter(name));
+        // Null asks a built-in model for its default. A plugin is handed it, except in `steps` and the like, so
+        // that one stage can sweep over both.
+        own.retain(|name, value| !value.is_null() || (model.is_plugin() && !self.models.is_common_parameter(name)));
         if !model.is_plugin() {
             parameters::conform(&mut own, model.schema())?;
         }

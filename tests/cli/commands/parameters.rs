@@ -18,7 +18,7 @@ fn quoted_text_reaches_a_plugin_as_typed_and_a_built_in_kind_as_a_number() {
     project.plugin("echo", "params: {list: [1], map: {}, open: null, default: ['02']}", "cp \"$XYEXP_JOB\" job.json");
     let params = |arguments: &str| {
         project.run(arguments);
-        let job = project.export(&format!("s {arguments}")).join(r#"code=10,pair=["01"]/job.json"#);
+        let job = project.export(&format!("s {arguments}")).join(r#"code=010,pair=["01"]/job.json"#);
         serde_json::from_slice::<Value>(&std::fs::read(job).unwrap()).unwrap()["params"].take()
     };
     let expected = json!({

@@ -83,7 +83,7 @@ fn correcting_uniform_spins_gives_the_exact_free_energy() {
   measured: {kind: observables, inputs: {samples: chain}}";
     let project = with_given_samples(stages, &angles, -16.0 * 2f32.ln());
     // A chain that is offered so few good samples is stuck, although its spins are discrete.
-    project.xyexp("run e.yaml").exits(0).says(&["weights or repeats leave too few"]);
+    project.xyexp("run e.yaml").exits(0).says(&["too few effective samples"]);
     assert!(project.table("measured", "observables.csv").numbers("energy").unwrap()[0].is_nan());
     let (_, log_weights) = crate::project::read_npy::<f64>(&project.export("exact").join("log_weight.npy"));
     let free_energy = -2.0 * mean(log_weights.iter().map(|log| log.exp()).collect()).ln() / 16.0;
