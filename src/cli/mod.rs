@@ -88,7 +88,7 @@ enum Command {
         shell: clap_complete::Shell,
     },
     #[command(name = crate::engine::worker::COMMAND, hide = true)]
-    Worker(worker::Worker),
+    Worker,
     #[command(name = crate::engine::slurm::TASK_COMMAND, hide = true)]
     SlurmTask(slurm::Task),
 }
@@ -121,7 +121,7 @@ fn dispatch(command: Command, kinds: Registry) -> Result<()> {
         Command::Cache(command) => command.run(kinds),
         Command::Init(command) => command.run(&kinds),
         Command::Kinds(command) => command.run(kinds),
-        Command::Worker(command) => command.run(kinds),
+        Command::Worker => worker::run(kinds),
         Command::SlurmTask(command) => command.run(kinds),
         Command::Cancel(command) => command.run(),
         Command::Devices => devices::list(),

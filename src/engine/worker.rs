@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -73,11 +73,10 @@ pub(super) fn own_program() -> std::io::Result<PathBuf> {
 
 /// Runs the order in a worker, and waits for it.
 pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -> Result<()> {
-    let path = order.scratch.join("order.json");
-    fs::write(&path, serde_json::to_vec(order)?)?;
+    let order_line = serde_json::to_string(order)? + "\n";
     let mut log = File::options().append(true).open(&order.log)?;
     let mut command = Command::new(own_program()?);
-    command.arg0("xyexp").arg(COMMAND).arg(&path).process_group(0);
+    command.arg0("xyexp").arg(COMMAND).process_group(0);
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -85,6 +84,8 @@ pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -
         .spawn()
         .context("cannot start a worker")?;
     let (group, output) = (Pid::from_child(&child), child.stdout.take().context("the worker has no output")?);
+    // A worker that cannot take its order has died, which is found out below.
+    let _ = child.stdin.as_mut().map(|input| input.write_all(order_line.as_bytes()));
 
     let (sender, lines) = mpsc::channel();
     std::thread::spawn(move || {
@@ -120,9 +121,11 @@ pub(super) fn delegate(order: &Order, stop: &AtomicBool, progress: OnProgress) -
     }
 }
 
-/// The order that a worker was started with.
-pub fn read_order(path: &Path) -> Result<Order> {
-    Ok(serde_json::from_slice(&fs::read(path)?)?)
+/// A worker's order, which is the one line of its standard input.
+pub fn read_order() -> Result<Order> {
+    let mut line = String::new();
+    std::io::stdin().read_line(&mut line)?;
+    Ok(serde_json::from_str(&line)?)
 }
 
 /// The worker's side: runs the order and reports on standard output.

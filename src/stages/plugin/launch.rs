@@ -82,9 +82,12 @@ impl Launch<'_> {
         let (plugin, order) = (self.plugin, self.job.order);
         // A copy without litter: Python would trust a stale .pyc whose source has kept its size and time.
         let copy = order.scratch.join("project");
+        // Only a plugin that uses other files needs its place among them, and each folder costs a tiny job time.
+        let is_alone = plugin.declaration.uses.is_empty();
+        let copy_of = |place: &Path| if is_alone { copy.clone() } else { copy.join(place) };
         for (place, code) in plugin.code(self.without) {
             for (name, path) in code.seen(files_under(&code.path)?) {
-                let copied = copy.join(&place);
+                let copied = copy_of(place.as_ref());
                 copy_out(&path, &if name.is_empty() { copied } else { copied.join(name) })?;
             }
         }
@@ -102,7 +105,7 @@ impl Launch<'_> {
         let job_file = order.scratch.join("job.json");
         fs::write(&job_file, serde_json::to_vec_pretty(&description)?)?;
 
-        let mut command = command(self.words, &copy.join(&plugin.folder), python)?;
+        let mut command = command(self.words, &copy_of(&plugin.folder), python)?;
         // Some programs that unpack a zip or fetch a folder drop the permission to execute.
         if Path::new(command.get_program()).starts_with(&copy) {
             fs::set_permissions(command.get_program(), fs::Permissions::from_mode(0o755))?;
