@@ -46,6 +46,11 @@ impl System {
         self.physics.states()
     }
 
+    /// Whether its spins are discrete and none of these energies per site is the lowest.
+    pub(crate) fn has_level_below(&self, energies: &[f64]) -> bool {
+        self.states().is_some() && energies.iter().all(|&energy| energy > self.physics.ground_energy() + 1e-6)
+    }
+
     pub(crate) fn physics(&self) -> &dyn Physics {
         &*self.physics
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::{Curve, Point};
-use crate::random;
+use crate::random::{self, Stream};
 use crate::stats::Estimate;
 
 const REPLICAS: usize = 400;
@@ -61,7 +61,7 @@ struct Pair<'a> {
     large: &'a Lattice,
 }
 
-/// Pairs that lie half the list apart, since close sizes cross at too flat an angle.
+/// Pairs that lie about half the list apart, since close sizes cross at too flat an angle.
 fn pairs(lattices: &[Lattice]) -> Vec<Pair<'_>> {
     let apart = (lattices.len() - 1) / 2;
     lattices.iter().zip(&lattices[apart..]).map(|(small, large)| Pair { small, large }).collect()
@@ -124,6 +124,37 @@ impl Pair<'_> {
         Ok(crossing)
     }
 
+    /// The crossing and η there, with the scatter over replicas of the data as their errors.
+    fn estimate(&self, rng: &mut Stream) -> Result<(Crossing, Estimate)> {
+        let value = self.clear_crossing()?;
+        let (mut temperatures, mut exponents) = (Vec::new(), Vec::new());
+        for _ in 0..REPLICAS {
+            let [small, large] = [self.small, self.large].map(|lattice| Lattice {
+                binder: lattice.binder.replica(value, 0.0, rng),
+                log_chi: lattice.log_chi.replica(value, 0.0, rng),
+            });
+            let replica = Pair { small: &small, large: &large };
+            if let Some(temperature) = replica.crossing() {
+                temperatures.push(temperature);
+                exponents.push(replica.eta(temperature));
+            }
+        }
+        let [low, high] = self.large.binder.bracket(value);
+        ensure!(
+            temperatures.len() > REPLICAS * 5 / 6,
+            "the cumulants of L = {} and {} cross near T = {value:.2}, but too uncertainly for an error; add \
+             temperatures between {:.4} and {:.4} and on both sides, or take more samples",
+            self.small.size(),
+            self.large.size(),
+            low.temperature,
+            high.temperature
+        );
+        let sizes = [self.small.binder.size, self.large.binder.size];
+        let temperature = Estimate { value, error: scatter(&temperatures, value) };
+        let eta = Estimate { value: self.eta(value), error: scatter(&exponents, self.eta(value)) };
+        Ok((Crossing { sizes, temperature }, eta))
+    }
+
     fn unbracketed(&self) -> String {
         format!(
             "the temperatures do not bracket a crossing of the Binder cumulants of L = {} and {} within the errors; \
@@ -166,23 +197,9 @@ pub fn find_critical_point(lattices: &[Lattice]) -> Result<CriticalPoint> {
     }
     let (mut crossings, mut etas) = (Vec::new(), Vec::new());
     for pair in &all {
-        let value = pair.clear_crossing()?;
-        let (mut temperatures, mut exponents) = (Vec::new(), Vec::new());
-        for _ in 0..REPLICAS {
-            let [small, large] = [pair.small, pair.large].map(|lattice| Lattice {
-                binder: lattice.binder.replica(value, 0.0, &mut rng),
-                log_chi: lattice.log_chi.replica(value, 0.0, &mut rng),
-            });
-            let replica = Pair { small: &small, large: &large };
-            if let Some(temperature) = replica.crossing() {
-                temperatures.push(temperature);
-                exponents.push(replica.eta(temperature));
-            }
-        }
-        ensure!(temperatures.len() > REPLICAS * 5 / 6, pair.unbracketed());
-        let sizes = [pair.small.binder.size, pair.large.binder.size];
-        crossings.push(Crossing { sizes, temperature: Estimate { value, error: scatter(&temperatures, value) } });
-        etas.push(Estimate { value: pair.eta(value), error: scatter(&exponents, pair.eta(value)) });
+        let (crossing, eta) = pair.estimate(&mut rng)?;
+        crossings.push(crossing);
+        etas.push(eta);
     }
     let (last, growth) = (all.len() - 1, all[all.len() - 1].scale() / all[0].scale());
     let with_drift = |first: Estimate, last: Estimate, power: f64| {

@@ -123,3 +123,10 @@ impl Tally {
         Observables { estimates, measured_temperature, kappa, doubt: worth.doubt }
     }
 }
+
+impl Observables {
+    /// The observable of this column; unknown if the system lacks it.
+    pub fn get(&self, name: &str) -> Estimate {
+        self.estimates.iter().find(|one| one.name == name).map_or(Estimate::UNKNOWN, |one| one.estimate)
+    }
+}

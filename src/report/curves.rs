@@ -123,6 +123,8 @@ impl<'a> Drawn<'a> {
                 }
             }
         }
+        panels
+            .retain(|panel| panel.chart.curves.iter().flat_map(|curve| &curve.points).any(|point| point.y.is_finite()));
         Ok(panels)
     }
 

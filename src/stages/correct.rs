@@ -118,7 +118,10 @@ impl Correct {
             let block = &mut blocks[block_of(sample, count)];
             *block = [block[0] + 1.0, block[1] + weight];
         }
-        let worth = Worth::of_weights(&weights);
+        let mut worth = Worth::of_weights(&weights);
+        if data.system.has_level_below(energy) {
+            worth = worth.with_unseen_level(&weights);
+        }
         let free_energy = worth.jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites);
         let autocorrelation_time = integrated_time(&steps.iter().map(|&sample| energy[sample]).collect_vec());
         let independent = match self.method {

@@ -28,8 +28,9 @@ fn refuse_bkt(system: &System) -> Result<(), Problem> {
     if system.physics().transition() != Transition::Bkt {
         return Ok(());
     }
-    let cause = format!("`crossing` cannot serve the system {system}: at a BKT transition the cumulants merge");
-    Err(Problem::new("inputs.observables", cause, "for the plain XY model, use `bkt`"))
+    let cause = format!("`crossing` cannot serve the system {system}: it has a BKT transition, where cumulants merge");
+    let advice = "for the plain XY model, use `bkt`; for any other, read `binder` and `helicity` from its observables";
+    Err(Problem::new("inputs.observables", cause, advice))
 }
 
 /// The cumulant, and the susceptibility over its critical growth. The sizes cross at T_c in both.

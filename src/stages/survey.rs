@@ -95,7 +95,8 @@ impl Part {
         // Only the ground state can fill a whole set by chance. Any other that does is a stuck chain.
         let is_stuck = energy.iter().all_equal() && magnetization.iter().all_equal() && magnetization[0] < 1.0;
         let repeats = if system.states().is_some() && !is_stuck { Repetition::ByChance } else { Repetition::Never };
-        Worth::of_series([energy, magnetization], weights, repeats)
+        let worth = Worth::of_series([energy, magnetization], weights, repeats);
+        if system.has_level_below(energy) { worth.with_unseen_level(weights) } else { worth }
     }
 }
 

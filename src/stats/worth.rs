@@ -148,6 +148,22 @@ impl Worth {
         Self { effective, ..self }
     }
 
+    /// Allows for a sample one level above the heaviest, where the weights come in levels, as for discrete spins from
+    /// a crude model. All that was drawn can then look tame, while the level that matters most is missing.
+    pub fn with_unseen_level(mut self, weights: &[f64]) -> Self {
+        const SAME_LEVEL: f64 = 1.0 - 1e-4;
+        let heaviest = weights.iter().copied().fold(0.0, f64::max);
+        let (top, rest): (Vec<f64>, Vec<f64>) = weights.iter().partition(|&&weight| weight > SAME_LEVEL * heaviest);
+        let second = rest.iter().copied().fold(0.0, f64::max);
+        if top.len() > 1 && second > 0.0 {
+            // The ground state lies twice as far below the first level as that does below the second.
+            let share = heaviest * (heaviest / second).powi(2) / weights.iter().sum::<f64>();
+            // Against the error of a mean, which goes as one over the root of the effective count.
+            self.widening *= (2.0 * share.min(1.0) * self.effective.sqrt()).hypot(1.0);
+        }
+        self
+    }
+
     /// Estimates `statistic` of weighted means. Each of the [`BLOCKS`] blocks holds its weight, then its weighted sums.
     pub fn jackknife<B: Block>(&self, blocks: &[B], statistic: impl Fn(&B) -> f64) -> Estimate {
         match self.doubt {

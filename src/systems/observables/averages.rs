@@ -5,6 +5,7 @@ use std::f64::consts::PI;
 use super::sums::STRUCTURE_FACTOR;
 use super::{ENERGY, MAGNETIZATION, Term};
 use crate::stats::{Estimate, Worth};
+use crate::systems::MOST_STATES;
 
 /// The places in a block of sums. The total weight comes first, and the system's terms last.
 pub const ENERGY_SQUARED: usize = 1;
@@ -103,7 +104,10 @@ impl Averages<'_> {
     fn specific_heat(&self) -> Estimate {
         let variance = |means: &Vec<f64>| means[ENERGY_SQUARED] - means[FIRST_TERM + ENERGY].powi(2);
         let heat = self.worth.jackknife(self.blocks, |means| self.sites() * variance(means) / self.temperature.powi(2));
-        let heat = self.or_unseen(self.like_a_variance(heat, 1.0), (self.gap / self.temperature).powi(2));
+        // When cold, one excitation would be a huge heat, but the Boltzmann factor leaves no room for one.
+        let scaled_gap = self.gap / self.temperature;
+        let most_excitations = self.worth.effective * self.sites() * MOST_STATES as f64 * (-scaled_gap).exp();
+        let heat = self.or_unseen(self.like_a_variance(heat, 1.0), most_excitations.min(1.0) * scaled_gap.powi(2));
         if self.has_variance { heat } else { Estimate::UNKNOWN }
     }
 

@@ -123,3 +123,39 @@ stages:
     assert!(picture.matches("<rect").count() >= 4 && !picture.contains("<polygon"));
     assert!(!project.read("results/e/report.html").contains("Not drawn"));
 }
+
+#[test]
+fn errors_allow_for_a_ground_state_that_a_crude_model_never_drew() {
+    // Uniform spins at T = 2 would need their two ground states, which hold two thirds of the weight.
+    let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
+    let excited = (1..(1u32 << 16) - 1).cycle().take(4 << 16).sorted_by_cached_key(|_| rng.random::<u64>());
+    let angles = excited.flat_map(|bits| (0..16).map(move |site| ((bits >> site) & 1) as f32 * PI)).collect_vec();
+    let stages = "  exact: {kind: correct, inputs: {samples: raw}, method: reweight}
+  measured: {kind: observables, inputs: {samples: exact}}";
+    let project = with_given_samples(stages, &angles, -16.0 * 2f32.ln());
+    project.run("");
+    let free_energy = estimates(&project.table("exact", "efficiency.csv"), "free_energy")[0];
+    assert_within_4_sigma("free energy", free_energy, (references()[0].free_energy, 0.0));
+    let energy = estimates(&project.table("measured", "observables.csv"), "energy")[0];
+    assert_within_4_sigma("energy", energy, references()[0].energy);
+}
+
+#[test]
+fn noise_is_not_taken_for_cold_data_but_hot_data_pass() {
+    let project = Project::new(
+        "stages:
+  hot: {kind: mcmc, system: ising, size: 5, temperatures: 100, samples: 200}
+  theirs: {kind: import, system: ising, path: hot/angles.npy, temperatures: 100, unit: radians}
+  ours: {kind: mcmc, system: ising, size: 5, temperatures: [0.01, 2.27, 100], samples: 50}
+  scores: {kind: metrics, inputs: {samples: other, reference: theirs}}
+  other: {kind: mcmc, system: ising, size: 5, temperatures: 100, samples: 50}",
+    );
+    project.write("hot/angles.npy", npy(&[1, 1, 5, 5], [0.0; 25]));
+    project.run("hot");
+    project.xyexp("export e.yaml hot --to hot").exits(0);
+    project.run("");
+    // Nor does a frozen lattice's specific heat get an error that dwarfs all others.
+    assert!(estimates(&project.table("ours", "observables.csv"), "specific_heat")[0].1 < 1e-6);
+    let colder = project.xyexp("run e.yaml --set theirs.temperatures=2.27 --set other.temperatures=2.27");
+    colder.exits(1).says(&["not in equilibrium at T = 2.27", "infinite temperature"]);
+}
