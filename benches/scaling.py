@@ -61,6 +61,10 @@ def measure_input(size: int, count: int, samples: int) -> dict[str, str]:
     (project.folder / "import.yaml").write_text(str({"stages": {"imported": source}}))
     note("import", spins, "run", "import.yaml")
     shutil.rmtree(project.folder / "exported")
+    note("xyexp files", spins, "files", "e.yaml", "mcmc")
+    note("xyexp table", None, "table", "e.yaml", "metrics", "histograms.csv")
+    note("xyexp archive", 2 * spins, "archive", "e.yaml", "--to", "e.zip")
+    (project.folder / "e.zip").unlink()
     note("xyexp cache copy", 2 * spins, "cache", "copy", "e.yaml", "--to", "copied")
     note("xyexp cache verify", 2 * spins, "cache", "verify")
     for action in ("info", "gc --yes"):

@@ -14,14 +14,10 @@ use super::{Claim, Provenance, Recipe, Record};
 use crate::formats::files::files_under;
 use crate::stage::{SUMMARY, Summary};
 
-/// A job quicker than this is cheaper to run again than to sync. A power cut cannot make it wrong,
-/// since records carry a checksum and objects are hashed before they are read.
-const WORTH_SYNCING_SECONDS: f64 = 0.25;
-
 impl Claim<'_> {
     /// Stores the output as the result of the claimed key.
     pub fn commit(&self, recipe: Recipe, provenance: Provenance, replace: bool) -> Result<Arc<Record>> {
-        let sync = provenance.seconds > WORTH_SYNCING_SECONDS;
+        let sync = provenance.is_worth_syncing();
         let summary = read_summary(&self.output().join(SUMMARY))?;
         let (mut files, mut paths) = (BTreeMap::new(), Vec::new());
         for (name, path) in files_under(&self.output())? {

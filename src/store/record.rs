@@ -36,6 +36,12 @@ pub struct Provenance {
 }
 
 impl Provenance {
+    /// A quick job is cheaper to run again than to sync. A power cut cannot make it wrong, since records carry a
+    /// checksum and objects are hashed before they are read.
+    pub(super) fn is_worth_syncing(&self) -> bool {
+        self.seconds > 0.25
+    }
+
     pub fn core_seconds(&self) -> f64 {
         self.core_seconds.unwrap_or(self.seconds * self.cpus as f64)
     }

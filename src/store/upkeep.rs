@@ -82,13 +82,16 @@ impl Store {
     /// Adds a job of `source` to this store, and returns the result that its key then has here.
     pub fn copy_from(&self, source: &Self, record: &Record) -> Result<Arc<Record>> {
         let _gc = self.hold_off_gc();
+        let sync = record.provenance.is_worth_syncing();
         for file in record.files.values() {
             let mut copy = self.temporary_file(&[], false)?;
             std::io::copy(&mut File::open(source.verified_path(file)?)?, copy.as_file_mut())?;
-            copy.as_file().sync_all()?;
+            if sync {
+                copy.as_file().sync_all()?;
+            }
             self.adopt(copy.path(), file)?;
         }
         let _ = fs::copy(source.log_of(record.edition()), self.log_path(record.key));
-        self.write_record(record.clone(), false, true)
+        self.write_record(record.clone(), false, sync)
     }
 }
