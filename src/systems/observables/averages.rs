@@ -107,7 +107,8 @@ impl Averages<'_> {
         // When cold, one excitation would be a huge heat, but the Boltzmann factor leaves no room for one.
         let scaled_gap = self.gap / self.temperature;
         let most_excitations = self.worth.effective * self.sites() * MOST_STATES as f64 * (-scaled_gap).exp();
-        let heat = self.or_unseen(self.like_a_variance(heat, 1.0), most_excitations.min(1.0) * scaled_gap.powi(2));
+        let heat = self
+            .or_unseen(self.like_a_variance(heat, 1.0), most_excitations.clamp(f64::EPSILON, 1.0) * scaled_gap.powi(2));
         if self.has_variance { heat } else { Estimate::UNKNOWN }
     }
 
