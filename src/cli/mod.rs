@@ -36,6 +36,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::engine::say;
 use crate::source::Invalid;
 use crate::stage::{Interrupted, Registry};
 
@@ -140,9 +141,4 @@ fn print(text: impl AsRef<[u8]>) -> Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }
-}
-
-/// Writes a line to standard error.
-fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
 }

@@ -1,8 +1,6 @@
 //! Writing a run into the history: what it was asked at its start, and what came of it at its end.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Instant, SystemTime};
@@ -11,7 +9,9 @@ use anyhow::{Context, Result};
 
 use crate::engine::{self, Outcome, Status};
 use crate::experiment::{Experiment, Overrides};
+use crate::formats::files::{end_of, path_under};
 use crate::source::Source;
+use crate::stages::PLUGINS;
 use crate::store::{Ending, Hash, LiveRun, Run, RunJob, Sources, Store, host};
 
 /// Of a larger file in a plugin's folder, such as weights, only the hash is recorded; of a longer log, the end.
@@ -88,7 +88,8 @@ impl<'a> Recording<'a> {
 
     fn job_to_record(&self, outcome: &Outcome) -> RunJob {
         let (store, failed_key) = (self.entry.store, outcome.key.filter(|_| outcome.status == Status::Failed));
-        let log = failed_key.and_then(|key| store.attach(&log_end(&store.log_path(key)).ok()?, false).ok());
+        let log = failed_key
+            .and_then(|key| store.attach(&end_of(&store.log_path(key), LARGEST_ATTACHMENT, 0).ok()?, false).ok());
         RunJob { log, ..run_job(self.experiment, outcome) }
     }
 }
@@ -119,13 +120,6 @@ pub fn run_job(experiment: &Experiment, outcome: &Outcome) -> RunJob {
     }
 }
 
-fn log_end(path: &Path) -> std::io::Result<Vec<u8>> {
-    let (mut log, mut bytes) = (File::open(path)?, Vec::new());
-    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LARGEST_ATTACHMENT)))?;
-    log.read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 fn sources(store: &Store, invocation: &Invocation) -> Result<Sources> {
     let experiment = invocation.experiment;
     let jobs = experiment.select(invocation.stages)?;
@@ -138,9 +132,9 @@ fn sources(store: &Store, invocation: &Invocation) -> Result<Sources> {
     for path in read {
         // What cannot be read fails the job that needs it, which says why.
         let Ok(hashes) = store.outside_as_first_seen(path) else { continue };
-        if path.starts_with(experiment.project.join("plugins")) {
+        if path.starts_with(experiment.project.join(PLUGINS)) {
             for (name, &hash) in &hashes {
-                let file = if name.is_empty() { path.clone() } else { path.join(name) };
+                let file = path_under(path, name);
                 attach_plugin_file(store, &file, hash)?;
                 plugins.insert(file.strip_prefix(&experiment.project)?.to_string_lossy().into_owned(), hash);
             }

@@ -19,5 +19,6 @@ pub mod worker;
 pub use executor::{Executor, RunContext, Work};
 pub use outcome::{Outcome, Status};
 pub use plan::{current, plan, refuse_oversized, usage_after};
+pub use progress::say;
 pub use schedule::Local;
 pub use slots::Gpus;

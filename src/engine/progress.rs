@@ -15,7 +15,7 @@ fn style(template: &str) -> ProgressStyle {
 }
 
 /// Writes a line to standard error. While there are bars, use [`RunProgress::say`].
-pub fn say(line: &str) {
+pub fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -36,6 +37,19 @@ pub fn files_under(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
         }
     }
     Ok(files)
+}
+
+/// Where a file of [`files_under`] lies, given its name. A single file has no name relative to itself.
+pub fn path_under(folder: &Path, name: &str) -> PathBuf {
+    if name.is_empty() { folder.to_owned() } else { folder.join(name) }
+}
+
+/// The last `most` bytes of a file, but nothing before `start`.
+pub fn end_of(path: &Path, most: u64, start: u64) -> std::io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(most).max(start)))?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Copies a file so that its user can change the copy. It appears whole or not at all.

@@ -20,7 +20,7 @@ pub const TRAINING_MARKS: &str = "training-marks.npy";
 const LEVELS: i32 = 4096;
 /// So few sites tell continuous samples apart, and rounding seldom moves one of them.
 const PROBED_SITES: usize = 32;
-const MOST_STATES: i32 = 64;
+const MOST_STATES: i32 = crate::systems::MOST_STATES as i32;
 const DISCRETE_RUN: usize = 16;
 
 /// What one sample adds to the marks of its set.

@@ -12,7 +12,7 @@ mod owner;
 mod publication;
 mod replace;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -22,7 +22,7 @@ use crate::engine::Outcome;
 use crate::experiment::Experiment;
 use crate::source::Invalid;
 use crate::stage::Sort;
-use crate::store::{Hash, Store};
+use crate::store::{Hash, Store, hash_file};
 use inventory::{Inventory, TOP};
 use publication::Publication;
 
@@ -116,6 +116,8 @@ fn foreseen_obstacle(experiment: &Experiment, folder: &Path) -> Option<String> {
 
 /// The hash of a plain file; none for a link, a folder or what cannot be read.
 fn hash_of(path: &Path) -> Option<Hash> {
-    let file = path.symlink_metadata().ok()?.is_file().then(|| File::open(path).ok())??;
-    Some(Hash(blake3::Hasher::new().update_reader(file).ok()?.finalize()))
+    if !path.symlink_metadata().ok()?.is_file() {
+        return None;
+    }
+    Some(hash_file(path).ok()?.hash)
 }

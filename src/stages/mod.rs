@@ -24,6 +24,7 @@ mod temperatures;
 mod train;
 mod transition;
 
+pub(crate) use plugin::PLUGINS;
 pub use plugin::{add_plugins, code_of_plugins};
 
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! `pick`: passes on the files of the best job of a sweep, so that only it goes downstream.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::figures::Better;
 use crate::formats::files::copy_out;
 use crate::formats::{Lineage, Manifest, Source};
-use crate::stage::{About, Artifact, Job, Outlook, Port, Problem, SUMMARY, Sort, Stage, Surroundings, job_name};
+use crate::stage::{
+    About, Artifact, Job, Outlook, Port, Problem, Registry, SUMMARY, Sort, Stage, Surroundings, job_name,
+};
 use crate::stats::Estimate;
 use crate::text;
 
@@ -59,8 +61,8 @@ impl Pick {
                 return Ok((name, better));
             }
         }
-        let kinds = super::registry();
-        let described = kinds.kinds().find_map(|kind| kind.about().results.summary_column(&self.best)?.1.better);
+        static BUILT_IN: LazyLock<Registry> = LazyLock::new(super::registry);
+        let described = BUILT_IN.kinds().find_map(|kind| kind.about().results.summary_column(&self.best)?.1.better);
         let Self { best } = self;
         if described.is_none() && best.to_lowercase().split(['_', ' ', '-']).any(|word| COSTS.contains(&word)) {
             let advice = format!("write `-{best}` for the lowest, or `+{best}` for the highest");

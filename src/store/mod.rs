@@ -42,7 +42,7 @@ pub use hash::Hash;
 pub use history::{Ending, History, Run, RunJob, Sources};
 pub use live::LiveRun;
 pub use lock::{Asked, Lock};
-pub use objects::Damaged;
+pub use objects::{Damaged, hash_file};
 pub use outside::OutsideHashes;
 pub use owner::host;
 pub use place::{Place, Whereabouts};

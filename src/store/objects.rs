@@ -16,7 +16,7 @@ use super::{Hash, OBJECTS, Record, Store, create_parent};
 #[error("a stored file was damaged or missing; `xyexp run` will compute it again")]
 pub struct Damaged;
 
-pub(super) fn hash_file(path: &Path) -> std::io::Result<StoredFile> {
+pub fn hash_file(path: &Path) -> std::io::Result<StoredFile> {
     let mut hasher = blake3::Hasher::new();
     hasher.update_reader(File::open(path)?)?;
     Ok(StoredFile { hash: Hash(hasher.finalize()), size: hasher.count() })

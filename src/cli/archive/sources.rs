@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::cli::recording::Invocation;
-use crate::formats::files::{copy_out, files_under};
+use crate::formats::files::{copy_out, files_under, path_under};
 use crate::source::Invalid;
 use crate::stage::Outside;
 use crate::stages::code_of_plugins;
@@ -26,7 +26,7 @@ pub fn copy(invocation: &Invocation, root: &Path, file: &str, allows_hidden: boo
                     "move it out of the plugin's folder and run again, or add --with-hidden-files"
                 ));
             }
-            copy_out(&path, &if name.is_empty() { root.join(&place) } else { root.join(&place).join(name) })?;
+            copy_out(&path, &path_under(&root.join(&place), &name))?;
         }
     }
     Ok(())

@@ -38,7 +38,7 @@ impl Executor for Slurm {
         let submitted = submit::submit(&self.request(work), store, stop)?;
         let adopted = submitted.adopted;
         let new = count_queued(&submitted.outcomes) - adopted;
-        say(&format!("submitted {new} jobs to Slurm, and adopted {adopted} that were queued already"));
+        say(format!("submitted {new} jobs to Slurm, and adopted {adopted} that were queued already"));
         let outcomes =
             if self.detach { submitted.outcomes } else { watch::wait(work.experiment, store, submitted, stop)? };
         if count_queued(&outcomes) > 0 {

@@ -1,7 +1,7 @@
 //! What a submission leaves in the store: the frozen experiment and its arrays.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use super::script;
 use crate::engine::worker::own_program;
 use crate::experiment::{JobId, Overrides};
 use crate::source::Source;
-use crate::store::{Hash, Lock, OutsideHashes, Store};
+use crate::store::{Hash, Lock, OutsideHashes, Store, hash_file};
 
 const OPEN: &str = "submission.json";
 const PREFIX: &str = "submission-";
@@ -31,7 +31,7 @@ pub struct Frozen {
 
 /// The hash of this very program.
 pub fn own_hash() -> Result<Hash> {
-    Ok(Hash(blake3::Hasher::new().update_reader(File::open(own_program()?)?)?.finalize()))
+    Ok(hash_file(&own_program()?)?.hash)
 }
 
 /// A job in a task.

@@ -1,8 +1,7 @@
 //! What a task says of its jobs, and what is concluded when it has said nothing.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::place::TaskPlace;
 use super::queue::{State, Task};
+use crate::formats::files::end_of;
 use crate::store::Hash;
 use crate::text;
 
@@ -86,12 +86,6 @@ fn ended_by_slurm(task: &Task, has_started: bool) -> String {
 }
 
 fn last_lines(log: &Path) -> String {
-    let read_end = || -> std::io::Result<Vec<u8>> {
-        let (mut file, mut bytes) = (File::open(log)?, Vec::new());
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(2000)))?;
-        file.read_to_end(&mut bytes)?;
-        Ok(bytes)
-    };
-    let end = read_end().unwrap_or_default();
+    let end = end_of(log, 2000, 0).unwrap_or_default();
     String::from_utf8_lossy(&end).lines().tail(5).map(|line| format!("\n  | {}", text::printable(line))).collect()
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -16,7 +15,7 @@ use serde_json::{Value, json};
 use super::Plugin;
 use super::inputs::LaidOut;
 use super::python::{self, Python};
-use crate::formats::files::{copy_out, files_under};
+use crate::formats::files::{copy_out, end_of, files_under, path_under};
 use crate::stage::{Device, GpuUse, Job, Params};
 
 const VISIBLE_CARDS: &str = "CUDA_VISIBLE_DEVICES";
@@ -87,8 +86,7 @@ impl Launch<'_> {
         let copy_of = |place: &Path| if is_alone { copy.clone() } else { copy.join(place) };
         for (place, code) in plugin.code(self.without) {
             for (name, path) in code.seen(files_under(&code.path)?) {
-                let copied = copy_of(place.as_ref());
-                copy_out(&path, &if name.is_empty() { copied } else { copied.join(name) })?;
+                copy_out(&path, &path_under(&copy_of(place.as_ref()), &name))?;
             }
         }
         let mut description = json!({
@@ -164,7 +162,7 @@ impl Launch<'_> {
 
     /// The last line of the progress file is `DONE/TOTAL`, and then any remark.
     fn show_progress(&self) -> Option<()> {
-        let text = end_of(&self.progress_file(), 0).ok()?;
+        let text = last_text(&self.progress_file(), 0).ok()?;
         let line = text.lines().next_back()?.trim();
         let (counts, remark) = line.split_once(' ').unwrap_or((line, ""));
         let (done, total) = counts.split_once('/')?;
@@ -174,14 +172,11 @@ impl Launch<'_> {
 }
 
 /// The last few lines' worth of a file, but nothing before `start`.
-fn end_of(path: &Path, start: u64) -> Result<String> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(4000).max(start)))?;
-    file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+fn last_text(path: &Path, start: u64) -> Result<String> {
+    Ok(String::from_utf8_lossy(&end_of(path, 4000, start)?).into_owned())
 }
 
 /// The last lines of a log, from `start` on.
 fn tail(path: &Path, start: u64) -> Result<String> {
-    Ok(end_of(path, start)?.lines().tail(20).map(|line| format!("\n  | {line}")).collect())
+    Ok(last_text(path, start)?.lines().tail(20).map(|line| format!("\n  | {line}")).collect())
 }

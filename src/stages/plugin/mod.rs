@@ -23,7 +23,8 @@ use kind::PluginKind;
 use model::PluginModel;
 use python::Python;
 
-const PLUGINS: &str = "plugins";
+/// The folder of a project that holds its plugins.
+pub const PLUGINS: &str = "plugins";
 
 /// Adds the plugins of `project` to `registry`.
 pub fn add_plugins(registry: &mut Registry, project: &Path) {

@@ -59,7 +59,11 @@ impl Averages<'_> {
     }
 
     pub fn mean(&self, term: &str) -> Estimate {
-        self.of([term], |[mean]| mean)
+        self.mean_at(self.place(term))
+    }
+
+    fn mean_at(&self, place: usize) -> Estimate {
+        self.worth.jackknife(self.blocks, |means| means[place])
     }
 
     /// Widens the error of a mean per site by one event, which would add `amount` to one sample's total.
@@ -90,12 +94,11 @@ impl Averages<'_> {
 
     /// The columns that every system's table starts with.
     pub fn common(&self) -> Vec<Named> {
-        let mean = |place: usize| self.worth.jackknife(self.blocks, |means| means[place]);
-        let squared = self.or_unseen(mean(MAGNETIZATION_SQUARED), 2.0 * self.spin_gap());
+        let squared = self.or_unseen(self.mean_at(MAGNETIZATION_SQUARED), 2.0 * self.spin_gap());
         let chi = Estimate { value: self.sites() * squared.value, error: self.sites() * squared.error };
         vec![
-            Named::new("energy", self.or_unseen(mean(FIRST_TERM + ENERGY), self.gap)),
-            Named::new("magnetization", self.or_unseen(mean(FIRST_TERM + MAGNETIZATION), self.spin_gap())),
+            Named::new("energy", self.or_unseen(self.mean_at(FIRST_TERM + ENERGY), self.gap)),
+            Named::new("magnetization", self.or_unseen(self.mean_at(FIRST_TERM + MAGNETIZATION), self.spin_gap())),
             Named::new("specific_heat", self.specific_heat()),
             Named::new("chi", chi),
         ]
@@ -127,7 +130,7 @@ impl Averages<'_> {
         if !self.may_change_phase {
             return 0.0;
         }
-        let mean_square = self.worth.jackknife(self.blocks, |means| means[MAGNETIZATION_SQUARED]).value;
+        let mean_square = self.mean_at(MAGNETIZATION_SQUARED).value;
         (REACH.min(1.0 / mean_square) - 1.0).powi(2) / self.worth.effective
     }
 
