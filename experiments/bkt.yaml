@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=schema.json
-# The BKT temperature, from the helicity modulus of five lattice sizes. About 2 minutes on two cores.
+# The BKT temperature, from the helicity modulus of five lattice sizes. About 1.5 core-minutes.
 name: bkt
 description: Where does the helicity modulus follow its logarithmic finite-size law?
 

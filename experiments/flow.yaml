@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # A model of one's own (plugins/flow, which needs Python 3 with PyTorch) beside the GAN and the autoregressive model.
-# About 4 minutes on two cores.
+# About 2 core-minutes.
 name: flow
 description: How does a normalising flow compare in a critical region that no model has seen?
 
