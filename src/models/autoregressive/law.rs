@@ -1,0 +1,176 @@
+//! The law of one spin, whose log density is a Fourier series in its angle, on a grid of angles.
+//!
+//! A series is one [`Vector`] for each harmonic k: its log density at θ is Σ series_k · (cos kθ, sin kθ).
+//!
+//! A discrete spin's grid is its states. A continuous spin is drawn as a grid point plus triangular noise of one step,
+//! so its density is exactly the straight line between the grid's values, however sharp the series is. That is the
+//! density that a draw reports. Training uses the smooth series itself, which the line follows closely.
+
+use std::f32::consts::{PI, TAU};
+
+use fearless_simd::prelude::*;
+
+use super::bond::{Bond, Spin};
+use crate::simd::{self, LANES, Lanes, Pack, Part, splat};
+use crate::system::angle_of;
+use crate::systems::batch::{Stored, Vector, after, before};
+
+/// The most that curvature × step² may be. The noise then adds under 3e-6 a site to the variance of the log weights.
+const MOST_BEND: f32 = 0.015;
+const POINTS: std::ops::RangeInclusive<usize> = 64..=8192;
+/// Sums over a smooth periodic function converge so fast that a few of the points give all digits.
+const SUM_STRIDE: usize = 4;
+
+pub struct Grid {
+    points: usize,
+    harmonics: usize,
+    is_discrete: bool,
+    /// (cos kθ, sin kθ) for each point and harmonic.
+    waves: Vec<Spin>,
+}
+
+/// A spin that has been drawn.
+#[derive(Clone, Copy, Default)]
+pub struct Draw {
+    pub angle: f32,
+    pub log_density: f32,
+}
+
+impl Grid {
+    /// The number of points that serves this temperature and all above it.
+    pub fn points_for(bond: &Bond, temperature: f32) -> usize {
+        // No conditional is sharper than that of a spin whose four neighbours agree.
+        let needed = TAU * (4.0 * bond.stiffness() / temperature / MOST_BEND).sqrt();
+        let resolved = (needed as usize).max(SUM_STRIDE * 8 * bond.coefficients.len());
+        bond.states.unwrap_or(resolved.next_multiple_of(*POINTS.start()).min(*POINTS.end()))
+    }
+
+    pub fn new(bond: &Bond, harmonics: usize, coldest: f32) -> Self {
+        let points = Self::points_for(bond, coldest);
+        let wave = |(point, k): (usize, usize)| {
+            let (sin, cos) = (std::f64::consts::TAU * (point * k) as f64 / points as f64).sin_cos();
+            [cos as f32, sin as f32]
+        };
+        let waves = itertools::iproduct!(0..points, 1..=harmonics).map(wave).collect();
+        Self { points, harmonics, is_discrete: bond.states.is_some(), waves }
+    }
+
+    pub fn points(&self) -> usize {
+        self.points
+    }
+
+    /// The measure that a point stands for, when every `stride`th is used.
+    fn measure(&self, stride: usize) -> f32 {
+        if self.is_discrete { 1.0 } else { TAU * stride as f32 / self.points as f32 }
+    }
+
+    /// Fills `heights` with the exponential of the first `harmonics` of the series at every `stride`th point, over the
+    /// largest of these. Returns the logarithm of that largest, and the sum of the heights.
+    #[inline(always)]
+    fn exponentiate<S: Simd>(
+        &self,
+        part: Part<S>,
+        series: &[Lanes],
+        stride: usize,
+        heights: &mut [Lanes],
+    ) -> [Pack<S>; 2] {
+        /// Points that share each load of a coefficient, and hide each other's latency.
+        const TOGETHER: usize = 4;
+        let mut peak = splat(part.simd, f32::MIN);
+        for (heights, first) in heights.chunks_mut(TOGETHER).zip((0..).step_by(TOGETHER)) {
+            let mut sums = [splat(part.simd, 0.0); TOGETHER];
+            for k in 0..series.len() / 2 {
+                let coefficient = Vector::load(part, series, k);
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    let point = ((first + index) * stride).min(self.points - 1);
+                    let [cos, sin] = self.waves[point * self.harmonics + k];
+                    *sum = coefficient.x.mul_add(cos, coefficient.y.mul_add(sin, *sum));
+                }
+            }
+            for (height, sum) in heights.iter_mut().zip(sums) {
+                peak = peak.max(sum);
+                part.store(sum, height);
+            }
+        }
+        let mut total = splat(part.simd, 0.0);
+        for stored in heights {
+            let height = simd::exp_capped(part.load(stored) - peak);
+            total += height;
+            part.store(height, stored);
+        }
+        [peak, total]
+    }
+
+    /// The smooth log density of each lane's `spin`. Its gradient by the series goes into `residuals`.
+    #[inline(always)]
+    pub fn log_density<S: Simd>(
+        &self,
+        simd: S,
+        series: &[Lanes],
+        spin: &[Lanes; 2],
+        residuals: &mut [Lanes],
+        room: &mut [Lanes],
+    ) -> Lanes {
+        let stride = if self.is_discrete { 1 } else { SUM_STRIDE };
+        let heights = &mut room[..self.points / stride];
+        let (mut exponents, mut normalisers) = (Lanes::default(), Lanes::default());
+        for part in simd::parts(simd) {
+            let [peak, total] = self.exponentiate(part, series, stride, heights);
+            let spin = Vector::load(part, spin, 0);
+            let (mut exponent, mut harmonic) = (-peak, spin);
+            for k in 0..series.len() / 2 {
+                let mut sum = Vector::zero(simd);
+                for (point, height) in heights.iter().enumerate() {
+                    let ([cos, sin], height) = (self.waves[point * stride * self.harmonics + k], part.load(height));
+                    sum = Vector { x: height.mul_add(cos, sum.x), y: height.mul_add(sin, sum.y) };
+                }
+                harmonic.minus(sum.scaled(splat(simd, 1.0) / total)).store(part, residuals, k);
+                exponent += Vector::load(part, series, k).dot(harmonic);
+                harmonic = harmonic.times(spin);
+            }
+            part.store(exponent, &mut exponents);
+            part.store(total * self.measure(stride), &mut normalisers);
+        }
+        (exponents.load(simd) - simd::ln(normalisers.load(simd))).into()
+    }
+
+    /// A spin for each lane, from its word of random bits. A series that is not finite gives a NaN angle.
+    #[inline(always)]
+    pub fn draw<S: Simd>(&self, simd: S, series: &[Lanes], words: &[u64; LANES], room: &mut [Lanes]) -> [Draw; LANES] {
+        // Uniform in (0, 1), from some of a word's bits.
+        let uniform =
+            |word: u64, first: u32, bits: u32| ((word >> first & ((1 << bits) - 1)) as f32 + 0.5) / (1 << bits) as f32;
+        let (heights, shares) = (&mut room[..self.points], Lanes(words.map(|word| uniform(word, 41, 23))));
+        let (mut points, mut totals) = (Lanes::default(), Lanes::default());
+        for part in simd::parts(simd) {
+            let [_, total] = self.exponentiate(part, series, 1, heights);
+            let (target, mut below, mut passed) = (part.load(&shares) * total, splat(simd, 0.0), splat(simd, 0.0));
+            for height in &heights[..self.points - 1] {
+                below += part.load(height);
+                passed = below.simd_lt(target).select(passed + 1.0, passed);
+            }
+            part.store(passed, &mut points);
+            // The capped exponential hides a NaN, so it is carried over by hand.
+            part.store(part.load(&series[0]).mul_add(0.0, total), &mut totals);
+        }
+        let (mut draws, mut densities) = ([Draw::default(); LANES], Lanes::default());
+        for (lane, draw) in draws.iter_mut().enumerate() {
+            let point = points.0[lane] as usize;
+            let mut height = heights[point].0[lane];
+            draw.angle = angle_of(point as f32, self.points as f32);
+            if !self.is_discrete {
+                let shift = uniform(words[lane], 0, 20) - uniform(words[lane], 20, 20);
+                let beside = if shift < 0.0 { before(point, self.points) } else { after(point, self.points) };
+                height += shift.abs() * (heights[beside].0[lane] - height);
+                draw.angle += shift * self.measure(1);
+                draw.angle -= if draw.angle >= PI { TAU } else { 0.0 };
+            }
+            draw.angle += 0.0 * totals.0[lane];
+            densities.0[lane] = height / (totals.0[lane] * self.measure(1));
+        }
+        for (draw, log_density) in draws.iter_mut().zip(simd::ln(densities.load(simd)).to_array()) {
+            draw.log_density = log_density;
+        }
+        draws
+    }
+}
