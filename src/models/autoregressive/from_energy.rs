@@ -1,0 +1,118 @@
+//! Learning from the energy alone: the sizes take turns, and each step is on some of the model's own samples.
+
+use std::collections::HashMap;
+
+use rand::RngExt;
+
+use super::density::Density;
+use super::law::Grid;
+use super::order::Order;
+use super::pool::{Helping, Pool};
+use super::residuals::Residuals;
+use super::{Conditionals, Memory};
+use crate::models::backend::TrainingBackend;
+use crate::models::learner::Learner;
+use crate::models::training::{Losses, Step, losses};
+use crate::models::{Domain, Schedule};
+use crate::random::Stream;
+use crate::system::SIZES;
+
+/// Among the losses, the ESS of the model's own samples has this name before each size.
+pub const OWN_ESS: &str = "ess_";
+
+/// `batch` counts lattices of this side. At another, a step takes as many sites.
+const USUAL_SIZE: usize = 16;
+const LARGEST_GROUP: usize = 4;
+/// Every so many steps, one is at a random size, so that the model meets the seams that odd rows leave on lattices
+/// which it was not asked to train at.
+const OTHER_SIZE_PERIOD: usize = 5;
+
+/// Small lattices need fewer steps, and very large ones can afford fewer. None takes much over ten core-minutes.
+pub fn default_schedule(domain: &Domain) -> Schedule {
+    const BATCH: usize = 16;
+    let sites_in_step = |&size: &usize| (helping(BATCH, size).lattices() * size.pow(2)).max(BATCH * USUAL_SIZE.pow(2));
+    let mean_sites = domain.sizes.iter().map(sites_in_step).sum::<usize>() / domain.sizes.len();
+    let steps = (1000 * domain.largest_size()).min(32_000).min(64_000 * BATCH * USUAL_SIZE.pow(2) / mean_sites);
+    // A step of discrete spins costs twice as much, and they are learned sooner.
+    Schedule {
+        steps: if domain.system.states().is_some() { steps / 2 } else { steps },
+        batch: BATCH,
+        learning_rate: 2e-3,
+    }
+}
+
+fn helping(batch: usize, size: usize) -> Helping {
+    // Tiny lattices cost more than their sites, and need no more to learn from.
+    let lattices = (batch * USUAL_SIZE.pow(2) / size.pow(2)).min(4 * batch).max(2);
+    let group = lattices.min(LARGEST_GROUP);
+    Helping { groups: lattices / group, group }
+}
+
+/// What is worked out once for a size.
+struct Prepared {
+    order: Order,
+    /// For discrete spins, [`Order::turns_involving`].
+    involving: Option<Vec<Vec<usize>>>,
+}
+
+struct Practice {
+    model: Conditionals,
+    domain: Domain,
+    batch: usize,
+    grid: Grid,
+    prepared: HashMap<usize, Prepared>,
+}
+
+impl Practice {
+    /// The pool of this step: one for each size that was asked for, and a last one for the random size.
+    fn pool_of(&self, step: usize) -> usize {
+        let asked = self.domain.sizes.len();
+        if (step + 1).is_multiple_of(OTHER_SIZE_PERIOD) { asked } else { (step - step / OTHER_SIZE_PERIOD) % asked }
+    }
+
+    fn size_for(&self, pool: usize, rng: &mut Stream) -> usize {
+        let largest = self.domain.largest_size().min(2 * USUAL_SIZE);
+        self.domain.sizes.get(pool).copied().unwrap_or_else(|| rng.random_range(*SIZES.start()..=largest))
+    }
+
+    fn step<B: TrainingBackend>(
+        &mut self,
+        learner: &mut Learner<B>,
+        memory: &mut Memory,
+        rng: &mut Stream,
+    ) -> Losses<B> {
+        let network = learner.perceptron();
+        memory.pools.resize_with(self.domain.sizes.len() + 1, Pool::default);
+        let chosen = self.pool_of(memory.steps);
+        let is_spent = memory.pools[chosen].is_spent();
+        let size = if is_spent { self.size_for(chosen, rng) } else { memory.pools[chosen].size };
+        let Prepared { order, involving } = self.prepared.entry(size).or_insert_with(|| {
+            let order = Order::new(size, &self.model.stencil.offsets);
+            Prepared { involving: self.model.bond.states.map(|_| order.turns_involving()), order }
+        });
+        let density = Density { model: &self.model, order, network: &*network, grid: &self.grid };
+        let (pool, helping) = (&mut memory.pools[chosen], helping(self.batch, size));
+        if is_spent {
+            *pool = Pool::draw(&density, &self.domain, helping, rng);
+        }
+        let lattices = pool.next(helping, rng);
+        let residuals = match involving {
+            Some(involving) => Residuals::of_discrete_spins(&density, involving, lattices, helping.group, rng),
+            None => Residuals::of_continuous_spins(&density, &lattices, helping.group),
+        };
+        memory.descend(learner, &self.model, &density.descent(&residuals.lattices, &residuals.weighted).gradient);
+
+        let local_name = if involving.is_some() { "jump" } else { "slope" };
+        let mut terms = vec![("spread".to_owned(), residuals.spread), (local_name.to_owned(), residuals.local)];
+        terms.extend(
+            self.domain.sizes.iter().zip(&memory.pools).map(|(size, pool)| (format!("{OWN_ESS}{size}"), pool.ess)),
+        );
+        losses(terms, &learner.device())
+    }
+}
+
+pub fn step<'a, B: TrainingBackend>(model: Conditionals, domain: Domain, batch: usize) -> Step<'a, B, Memory> {
+    let grid = Grid::new(&model.bond, model.stencil.harmonics, domain.temperature_at(0.0) as f32);
+    let mut practice = Practice { model, domain, batch, grid, prepared: HashMap::new() };
+    Box::new(move |learner, memory, rng| practice.step(learner, memory, rng))
+}

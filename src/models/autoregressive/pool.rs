@@ -1,0 +1,108 @@
+//! The model's own samples, which it learns from when it has no data.
+
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::density::{Density, Wanted};
+use super::lattice::{Lattice, random_symmetry};
+use crate::models::Domain;
+use crate::random::Stream;
+use crate::stats::relative_weights;
+
+/// Drawing is efficient only for many lattices at once. It is done in parts of this many, which threads can share.
+const LATTICES_AT_ONCE: usize = 16;
+/// A pool of large lattices holds no more sites than this, or than two steps take.
+const MOST_SITES: usize = 1 << 16;
+/// A sample serves several steps, since each symmetry of the lattice makes a new one of it.
+const USES: usize = 4;
+
+/// How many lattices a step takes.
+#[derive(Clone, Copy)]
+pub struct Helping {
+    /// The spread of log w is taken within a group, whose lattices share a temperature.
+    pub groups: usize,
+    pub group: usize,
+}
+
+impl Helping {
+    pub fn lattices(self) -> usize {
+        self.groups * self.group
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Pool {
+    pub size: usize,
+    /// One for each group.
+    temperatures: Vec<f32>,
+    angles: Vec<f32>,
+    /// How many groups have been handed out.
+    served: usize,
+    /// The effective share of the samples when they were drawn.
+    pub ess: f64,
+}
+
+/// ⟨w⟩²/⟨w²⟩ from small groups, each at its own temperature. The square of the mean is taken from products of different
+/// samples, since a group's own would flatter the model.
+fn ess_of_groups(log_weights: &[f64], group: usize) -> f64 {
+    let (mut products, mut squares) = (0.0, 0.0);
+    for log_weights in log_weights.chunks(group) {
+        let (weights, _) = relative_weights(log_weights);
+        let total: f64 = weights.iter().sum();
+        let own_squares: f64 = weights.iter().map(|weight| (weight / total).powi(2)).sum();
+        products += (1.0 - own_squares) / (group - 1) as f64;
+        squares += own_squares;
+    }
+    products / squares
+}
+
+impl Pool {
+    pub fn draw(density: &Density, domain: &Domain, helping: Helping, rng: &mut Stream) -> Self {
+        let (size, group) = (density.order.size, helping.group);
+        let groups = (2 * helping.groups).max(LATTICES_AT_ONCE.min(MOST_SITES / size.pow(2)) / group);
+        // One from each stratum, in the order of the golden ratio, so that every helping spans the interval.
+        let start: f64 = rng.random();
+        let share = |index: usize| (start + index as f64 * 0.618_033_988_749_895).fract();
+        let temperatures: Vec<f32> = (0..groups).map(|index| domain.temperature_at(share(index)) as f32).collect();
+        let seeded: Vec<_> =
+            (0..groups * group).map(|index| (temperatures[index / group], Stream::from_rng(rng))).collect();
+        let part = |seeded: &[(f32, Stream)]| {
+            density.draw(
+                seeded
+                    .iter()
+                    .map(|(temperature, rng)| Wanted { temperature: *temperature, rng: rng.clone() })
+                    .collect(),
+            )
+        };
+        let (mut angles, mut log_densities) = (Vec::new(), Vec::new());
+        for drawn in seeded.par_chunks(LATTICES_AT_ONCE).map(part).collect::<Vec<_>>() {
+            angles.extend(drawn.angles);
+            log_densities.extend(drawn.log_density);
+        }
+
+        let log_weight = |number: usize| {
+            let lattice =
+                Lattice::from_angles(&angles[number * size * size..][..size * size], temperatures[number / group]);
+            lattice.log_boltzmann(&density.model.bond) - log_densities[number]
+        };
+        let ess = ess_of_groups(&(0..groups * group).map(log_weight).collect::<Vec<_>>(), group);
+        Self { size, temperatures, angles, served: 0, ess }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.served >= USES * self.temperatures.len()
+    }
+
+    pub fn next(&mut self, helping: Helping, rng: &mut Stream) -> Vec<Lattice> {
+        let (sites, mut lattices) = (self.size.pow(2), Vec::new());
+        for _ in 0..helping.groups {
+            let index = self.served % self.temperatures.len();
+            for angles in self.angles[index * helping.group * sites..].chunks(sites).take(helping.group) {
+                lattices.push(Lattice::from_angles(&random_symmetry(angles, rng), self.temperatures[index]));
+            }
+            self.served += 1;
+        }
+        lattices
+    }
+}
