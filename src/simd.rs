@@ -250,6 +250,26 @@ pub fn atan2<S: Simd, V: Floats<S>>(y: V, x: V) -> V {
     x.simd_lt(0.0).select(-angle + PI, angle).copysign(y)
 }
 
+/// Transposes sixteen vectors that lie `from_stride` apart into sixteen that lie `to_stride` apart.
+#[inline(always)]
+pub fn transpose<S: Simd>(simd: S, from: &[Lanes], from_stride: usize, to: &mut [Lanes], to_stride: usize) {
+    let mut vectors = [f32x16::splat(simd, 0.0); LANES];
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        *vector = from[index * from_stride].load(simd);
+    }
+    // Each perfect shuffle rotates the bits of an element's place by one, so four exchange row and column.
+    for _ in 0..LANES.ilog2() {
+        let before = vectors;
+        for index in 0..LANES / 2 {
+            vectors[2 * index] = before[index].zip_low(before[index + LANES / 2]);
+            vectors[2 * index + 1] = before[index].zip_high(before[index + LANES / 2]);
+        }
+    }
+    for (index, vector) in vectors.into_iter().enumerate() {
+        to[index * to_stride] = vector.into();
+    }
+}
+
 /// The stored state of one xoshiro128+ generator per lane.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LaneSeeds([Words; 4]);

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::simd::{LANES, Lanes};
+use crate::stats::Worth;
 use crate::systems::batch::Batch;
 use crate::systems::observables::Surroundings;
 use crate::systems::{MODELS, Physics};
@@ -49,6 +50,12 @@ impl System {
     /// Whether its spins are discrete and none of these energies per site is the lowest.
     pub(crate) fn has_level_below(&self, energies: &[f64]) -> bool {
         self.states().is_some() && energies.iter().all(|&energy| energy > self.physics.ground_energy() + 1e-6)
+    }
+
+    /// What independent samples with these weights and energies per site are worth.
+    pub(crate) fn worth_of_weights(&self, weights: &[f64], energies: &[f64]) -> Worth {
+        let worth = Worth::of_weights(weights);
+        if self.has_level_below(energies) { worth.with_unseen_level(weights) } else { worth }
     }
 
     pub(crate) fn physics(&self) -> &dyn Physics {

@@ -58,6 +58,8 @@ pub enum Source {
         /// Whether it claims to be in equilibrium at its temperatures.
         equilibrium: bool,
     },
+    /// A model's own draws, at every temperature between the two that are given with it.
+    Energy,
     /// A model, a plugin, or work on other configurations.
     #[default]
     Derived,
@@ -162,14 +164,16 @@ impl Manifest {
         #[derive(Deserialize)]
         struct Card {
             model: String,
+            #[serde(default)]
+            system: System,
             size: usize,
             architecture: Value,
             temperatures: Arc<[f64]>,
             exclude: Option<[f64; 2]>,
         }
-        let Card { model, size, architecture, temperatures, exclude } = read_json(files, MODEL_CARD).ok()??;
+        let Card { model, system, size, architecture, temperatures, exclude } = read_json(files, MODEL_CARD).ok()??;
         let (lineage, model) = (Lineage { exclude, ..Lineage::default() }, ModelIdentity { name: model, architecture });
-        Some(Self { size, temperatures, lineage, model: Some(model), ..Self::default() })
+        Some(Self { system, size, temperatures, lineage, model: Some(model), ..Self::default() })
     }
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {

@@ -13,12 +13,14 @@ use super::stack::{indices, rows};
 use crate::formats::Configurations;
 use crate::random::Stream;
 use crate::simd;
+use crate::system::System;
 
 /// Training keeps at most this many angles (1 GiB), taking every n-th sample of a larger set.
 const MOST_ANGLES: usize = 1 << 28;
 
 /// The same number of configurations at each training temperature.
 pub struct Dataset<Angles = Vec<f32>> {
+    pub system: System,
     pub size: usize,
     pub temperatures: Vec<f64>,
     samples: usize,
@@ -44,13 +46,18 @@ impl Dataset {
             }
             anyhow::Ok(())
         })?;
-        Ok(Self::new(data.size(), chosen.iter().map(|&index| data.temperatures[index]).collect(), angles))
+        Ok(Self::new(
+            data.system.clone(),
+            data.size(),
+            chosen.iter().map(|&index| data.temperatures[index]).collect(),
+            angles,
+        ))
     }
 
     /// From the configurations of each temperature in turn.
-    pub(super) fn new(size: usize, temperatures: Vec<f64>, angles: Vec<f32>) -> Self {
+    pub(super) fn new(system: System, size: usize, temperatures: Vec<f64>, angles: Vec<f32>) -> Self {
         let samples = angles.len() / (temperatures.len() * size * size);
-        Self { size, samples, emphasis: emphasis(&temperatures, 1.0), temperatures, angles }
+        Self { system, size, samples, emphasis: emphasis(&temperatures, 1.0), temperatures, angles }
     }
 
     /// Draws each temperature by this power of the stretch that it stands for.
@@ -74,6 +81,7 @@ impl Dataset {
         });
         let angles = rows(self.angles, self.temperatures.len() * self.samples, device);
         Dataset {
+            system: self.system,
             size: self.size,
             temperatures: self.temperatures,
             samples: self.samples,

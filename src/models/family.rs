@@ -1,16 +1,19 @@
 //! What a built-in model is. Training, checkpoints, files, devices and sampling are written once, for any of them.
 
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::backend::TrainingBackend;
-use super::network::{Blueprint, Networks};
+use super::network::Blueprint;
+use super::sampling::{Request, Take};
 use super::stack::StackBackend;
 use super::training::Step;
-use super::{Dataset, Schedule};
-use crate::random::Stream;
+use super::{Dataset, Domain, Schedule, Trained};
+use crate::stage::Device;
+use crate::system::System;
 
 /// A family of models. The implementing struct holds the parameters that shape its networks and its loss, and is the
 /// single source of their ranges and help: `train` takes exactly these, and keys on exactly these.
@@ -21,21 +24,37 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
     const DENSITY: bool = false;
     /// Adam's two decay rates.
     const DECAY_RATES: [f32; 2] = [0.9, 0.99];
-    /// The fewest samples that are worth drawing at once.
-    const LEAST_BATCH: usize = 64;
+    /// Whether it learns every system, or only the plain XY model.
+    const ANY_SYSTEM: bool = false;
+    /// Whether its weights serve lattices of any size.
+    const ANY_SIZE: bool = false;
     /// The parameters that shape only its loss, so that a further training may change them.
     const LOSS_ONLY: &'static [&'static str] = &[];
+
+    /// What its training carries from step to step, besides the networks. Checkpoints hold it.
+    type Memory: Default + Serialize + DeserializeOwned;
 
     /// Roughly how many core-microseconds one configuration costs in a training step.
     fn effort(size: usize) -> f64;
 
     /// Its networks for a lattice of this side.
-    fn blueprints(&self, size: usize) -> Vec<Blueprint>;
+    fn blueprints(&self, system: &System, size: usize) -> Vec<Blueprint>;
 
     /// One step of training, on a batch that it draws from `data`.
-    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B>;
+    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, Self::Memory>;
 
-    fn draw<B: StackBackend>(&self, networks: &Networks<B>, request: Draw, rng: &mut Stream) -> Drawn;
+    /// One step of training without data, if it can do that.
+    fn step_from_energy<B: TrainingBackend>(&self, _: Domain, _batch: usize) -> Option<Step<'_, B, Self::Memory>> {
+        None
+    }
+
+    /// Draws what is asked for, and hands it to `take` in any order.
+    fn sample<B: StackBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()>;
+
+    /// What gives its weights to configurations of this size, if it has a density.
+    fn log_weights(_: &Trained<Self>, _size: usize, _: Device) -> Result<Option<Weigher>> {
+        Ok(None)
+    }
 
     /// Its parameters after its family's name, as manifests and `model.json` hold them.
     fn described(&self) -> Value {
@@ -56,7 +75,12 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
 pub struct Preset<F> {
     pub name: &'static str,
     pub defaults: fn(usize) -> (F, Schedule),
+    /// Its defaults without data, if it can learn from the energy alone.
+    pub from_energy: Option<fn(&Domain) -> (F, Schedule)>,
 }
+
+/// From configurations and their temperature to −E/T − log q of each, but for a constant.
+pub type Weigher = Box<dyn Fn(&[f32], f64) -> Vec<f64> + Sync>;
 
 /// A batch of samples that is wanted.
 #[derive(Clone, Copy)]

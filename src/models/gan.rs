@@ -2,6 +2,7 @@
 
 use std::f32::consts::TAU;
 
+use anyhow::Result;
 use burn::prelude::*;
 use burn::tensor::activation::log_sigmoid;
 use rand::RngExt;
@@ -9,15 +10,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backend::TrainingBackend;
-use super::family::{Draw, Drawn};
 use super::generator::{Generator, Noise, conditions, gaussian_surprise, is_generator};
 use super::learner::Learner;
 use super::network::{Blueprint, Networks};
+use super::sampling::{Request, Take, in_batches};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
 use super::training::{Losses, Step};
-use super::{Dataset, Family, Preset, Schedule};
+use super::{Dataset, Family, Preset, Schedule, Trained};
 use crate::random::Stream;
 use crate::simd::normals;
+use crate::system::System;
 
 /// The names of a network that pools a lattice and of the one that reads the pool.
 type Critic = [&'static str; 2];
@@ -99,22 +101,27 @@ const IMPLICIT: Gan = Gan {
 pub const IMPLICIT_GAN: Preset<Gan> = Preset {
     name: "implicit-gan",
     defaults: |size| (IMPLICIT, Schedule { steps: (500 * size).clamp(5000, 8000), batch: 32, learning_rate: 5e-4 }),
+    from_energy: None,
 };
 
-pub const C_GAN: Preset<Gan> =
-    Preset { name: "c-gan", defaults: |_| (PLAIN, Schedule { steps: 5000, batch: 32, learning_rate: 1.5e-3 }) };
+pub const C_GAN: Preset<Gan> = Preset {
+    name: "c-gan",
+    defaults: |_| (PLAIN, Schedule { steps: 5000, batch: 32, learning_rate: 1.5e-3 }),
+    from_energy: None,
+};
 
 impl Family for Gan {
     const NAME: &'static str = "gan";
     // Momentum makes two adversaries overshoot each other.
     const DECAY_RATES: [f32; 2] = [0.0, 0.99];
     const LOSS_ONLY: &'static [&'static str] = &["lambda", "gamma", "jitter", "auxiliary_data"];
+    type Memory = ();
 
     fn effort(size: usize) -> f64 {
         1.1 * size.pow(2) as f64
     }
 
-    fn blueprints(&self, size: usize) -> Vec<Blueprint> {
+    fn blueprints(&self, _: &System, size: usize) -> Vec<Blueprint> {
         let generator = self.generator(size);
         let critic = |[trunk_name, head_name]: Critic, conditions, outputs, pace| {
             let layer =
@@ -136,9 +143,9 @@ impl Family for Gan {
         generator.blueprints().into_iter().chain(critics.into_iter().flatten()).collect()
     }
 
-    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
+    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, ()> {
         let data = data.upload::<B::InnerBackend>(self.align, device);
-        Box::new(move |learner, rng| {
+        Box::new(move |learner, (), rng| {
             let (angles, temperatures) = data.batch(batch, rng);
             let real =
                 Tensor::from_inner(if self.vectors { B::InnerBackend::unit_vectors(angles) } else { angles / TAU });
@@ -159,14 +166,15 @@ impl Family for Gan {
                 total =
                     total + self.temperature_surprise(&critics, fake, &temperatures, &mut auxiliary_rng) * self.gamma;
             }
-            losses.push(("generator", adversarial));
+            losses.push(("generator".into(), adversarial));
             learner.descend(total, &generator);
             losses
         })
     }
 
-    fn draw<B: StackBackend>(&self, networks: &Networks<B>, request: Draw, rng: &mut Stream) -> Drawn {
-        self.generator(request.size).draw(networks, request, self.align, rng)
+    fn sample<B: StackBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
+        let (generator, networks) = (model.family.generator(request.size), model.networks::<B>(device));
+        in_batches(request, take, |draw, rng| generator.draw(&networks, draw, model.family.align, rng))
     }
 }
 
@@ -280,7 +288,7 @@ impl Gan {
             AuxiliaryData::Both => self.temperature_surprise(&networks, both, &twice, rng),
         };
         learner.descend(discriminator.clone() + auxiliary.clone(), &networks);
-        vec![("discriminator", discriminator), ("auxiliary", auxiliary)]
+        vec![("discriminator".into(), discriminator), ("auxiliary".into(), auxiliary)]
     }
 
     /// Each configuration's magnetisation along y.

@@ -1,17 +1,15 @@
-//! Networks under training: Adam and Muon, the moving average, and their state in a checkpoint.
+//! Networks under training: Adam, the moving average, and their state in a checkpoint.
 
-use burn::optim::{Adam, AdamConfig, AdamState, AdaptiveMomentumState, AdjustLrFn, MuonConfig, SimpleOptimizer};
+use burn::optim::{Adam, AdamConfig, AdamState, AdaptiveMomentumState, SimpleOptimizer};
 use burn::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::backend::TrainingBackend;
 use super::network::{Blueprint, Network, Networks};
-use super::stack::{Stack, values};
+use super::stack::{Perceptron, StackBackend, values};
 
 /// The moving average remembers about this share of the steps so far.
 const AVERAGED_SHARE: f64 = 0.08;
-/// Muon's rate, as a multiple of Adam's.
-const MUON_PACE: f64 = 3.0;
 
 /// All that training knows of one network.
 #[derive(Serialize, Deserialize)]
@@ -41,6 +39,20 @@ impl<T> Learned<T> {
             moments: self.moments.each_ref().map(&convert),
             steps: self.steps,
         }
+    }
+}
+
+impl<B: Backend> Learned<Tensor<B, 1>> {
+    /// Ends a step.
+    fn move_to(&mut self, weights: Tensor<B, 1>, blueprint: &Blueprint) {
+        self.average = if blueprint.averaged {
+            let fresh = (1.0 + AVERAGED_SHARE * self.steps as f64).recip();
+            self.average.clone() + (weights.clone() - self.average.clone()) * fresh
+        } else {
+            weights.clone()
+        };
+        self.weights = weights;
+        self.steps += 1;
     }
 }
 
@@ -83,18 +95,25 @@ impl<B: TrainingBackend> Learner<B> {
             let rate = self.learning_rate * blueprint.pace;
             let (weights, state) = self.adam.step(rate, learned.weights.clone(), gradient, Some(state));
             let state = state.expect("Adam always has a state").momentum;
-            let weights = match blueprint.orthogonal {
-                true => with_orthogonal_steps(&blueprint.stack, rate, &learned.weights, &state.moment_1, weights),
-                false => weights,
-            };
-            let average = if blueprint.averaged {
-                let fresh = (1.0 + AVERAGED_SHARE * learned.steps as f64).recip();
-                learned.average.clone() + (weights.clone() - learned.average.clone()) * fresh
-            } else {
-                weights.clone()
-            };
-            *learned = Learned { weights, average, moments: [state.moment_1, state.moment_2], steps: state.time };
+            learned.moments = [state.moment_1, state.moment_2];
+            learned.move_to(weights, blueprint);
         }
+    }
+
+    /// Its only network as it is now, for a model that finds its own gradient.
+    pub fn perceptron(&self) -> Box<dyn Perceptron> {
+        B::InnerBackend::perceptron(&self.blueprints[0].stack, &values(self.learned[0].weights.clone()), &self.device())
+    }
+
+    /// Moves its only network against `direction`, by the learning rate.
+    pub fn step_against(&mut self, direction: Vec<f32>) {
+        let direction = Tensor::from_data(direction.as_slice(), &self.device());
+        let weights = self.learned[0].weights.clone() - direction * self.learning_rate;
+        self.learned[0].move_to(weights, &self.blueprints[0]);
+    }
+
+    pub fn device(&self) -> B::Device {
+        self.learned[0].weights.device()
     }
 
     pub fn state(&self) -> Vec<Learned<Vec<f32>>> {
@@ -105,21 +124,4 @@ impl<B: TrainingBackend> Learner<B> {
     pub fn result(&self) -> Vec<Vec<f32>> {
         self.learned.iter().map(|one| values(one.average.clone())).collect()
     }
-}
-
-/// `stepped`, but with each hidden kernel moved from `before` by Muon. Adam's first moment serves as its momentum.
-fn with_orthogonal_steps<B: Backend>(
-    stack: &Stack,
-    rate: f64,
-    before: &Tensor<B, 1>,
-    momentum: &Tensor<B, 1>,
-    stepped: Tensor<B, 1>,
-) -> Tensor<B, 1> {
-    let muon = MuonConfig::new().with_ns_steps(3).with_adjust_lr_fn(AdjustLrFn::MatchRmsAdamW).build();
-    stack.layers[..stack.layers.len() - 1].iter().fold(stepped, |weights, (layer, parameters)| {
-        let kernel =
-            |flat: &Tensor<B, 1>| flat.clone().slice(parameters.kernel.clone()).reshape([-1, layer.outputs as i32]);
-        let (moved, _) = muon.step(MUON_PACE * rate, kernel(before), kernel(momentum), None);
-        weights.slice_assign(parameters.kernel.clone(), moved.flatten(0, 1))
-    })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use burn::prelude::*;
 use rand::RngExt;
 
-use super::stack::{Side, Stack, StackBackend};
+use super::stack::{Activation, Side, Stack, StackBackend};
 use crate::random::Stream;
 
 /// A network without weights, and how it is trained.
@@ -15,8 +15,8 @@ pub struct Blueprint {
     pub stack: Arc<Stack>,
     /// Its learning rate, as a multiple of the model's.
     pub pace: f64,
-    /// Whether the kernels of its hidden layers take Muon's orthogonal steps in place of Adam's.
-    pub orthogonal: bool,
+    /// Whether its last layer starts as zeros, so that it first adds nothing to what it corrects.
+    pub starts_at_zero: bool,
     /// Whether the trained model keeps a moving average of its weights, and not the last ones.
     pub averaged: bool,
     /// The first values of its last layer's bias.
@@ -25,19 +25,24 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub fn new(name: &'static str, stack: Arc<Stack>) -> Self {
-        Self { name, stack, pace: 1.0, orthogonal: false, averaged: true, last_bias: Vec::new() }
+        Self { name, stack, pace: 1.0, starts_at_zero: false, averaged: true, last_bias: Vec::new() }
     }
 
     /// Drawn from the job's stream: Burn's generator is shared by the whole process.
     pub fn initial_weights(&self, rng: &mut Stream) -> Vec<f32> {
         let mut weights = vec![0.0; self.stack.weight_count()];
         for (layer, parameters) in &self.stack.layers {
-            let bound = ((parameters.kernel.len() / layer.outputs) as f32).sqrt().recip();
+            // A gate multiplies two small numbers, so it needs larger ones to pass anything on.
+            let gain = if layer.activation == Activation::Gated { 1.5 } else { 1.0 };
+            let bound = gain * ((parameters.kernel.len() / layer.outputs) as f32).sqrt().recip();
             weights[parameters.kernel.clone()].fill_with(|| rng.random_range(-bound..bound));
             weights[parameters.shift.clone()].fill_with(|| rng.random_range(-0.05..0.05));
         }
         if let Some((_, last)) = self.stack.layers.last() {
             weights[last.bias.start..][..self.last_bias.len()].copy_from_slice(&self.last_bias);
+            if self.starts_at_zero {
+                weights[last.kernel.clone()].fill(0.0);
+            }
         }
         weights
     }

@@ -9,12 +9,12 @@ const SIZE: usize = 5;
 
 struct Unwatched;
 
-impl<F> Supervisor<F> for Unwatched {
+impl<F: Family> Supervisor<F> for Unwatched {
     fn stepped(&self, _: usize, _: &Course) -> bool {
         false
     }
 
-    fn save(&self, _: &Checkpoint) -> anyhow::Result<()> {
+    fn save(&self, _: &Checkpoint<F>) -> anyhow::Result<()> {
         Ok(())
     }
 
@@ -30,16 +30,17 @@ impl<F> Supervisor<F> for Unwatched {
 /// The model after some steps, and the mean losses.
 fn trained<F: Family>(family: &F, steps: usize, device: Device) -> (Trained<F>, Vec<f64>) {
     let angles = crate::simd::normals(&mut crate::random::stream("parity", &[]), 2 * 20 * SIZE * SIZE);
-    let data = Dataset::new(SIZE, vec![0.5, 1.5], angles);
+    let data = Material::Data(Dataset::new(Default::default(), SIZE, vec![0.5, 1.5], angles));
     let schedule = Schedule { steps, batch: 8, learning_rate: 1e-3 };
-    let (model, course) =
-        train(family, data, schedule, Checkpoint::first(family, SIZE, 0, None), device, &Unwatched).unwrap();
+    let first = Checkpoint::first(family, &data, 0, None);
+    let (model, course) = train(family, data, schedule, first, device, &Unwatched).unwrap();
     (model, course.losses[0].values.iter().map(|(_, loss)| *loss).collect())
 }
 
 fn samples(model: &Trained<impl Family>, device: Device) -> Samples {
     let (sender, receiver) = std::sync::mpsc::channel();
-    model.draw(&[0.9], 8, 0, device, &|samples| Ok(sender.send(samples)?)).unwrap();
+    let request = Request { size: SIZE, temperatures: &[0.9], samples: 8, seed: 0 };
+    model.draw(&request, device, &|samples| Ok(sender.send(samples)?)).unwrap();
     receiver.recv().unwrap()
 }
 
@@ -61,7 +62,7 @@ fn losses_gradients_steps_and_samples_match_the_cpu() {
         );
     }
     assert_parity(Vae { width: 4, latent: 5 }, gpu);
-    assert_parity(Autoregressive { width: 8 }, gpu);
+    assert_parity(Autoregressive { width: 8, layers: 2 }, gpu);
 }
 
 fn assert_parity(family: impl Family, gpu: Device) {

@@ -6,11 +6,13 @@ use rayon::prelude::*;
 use super::backend::on_device;
 use super::family::{Draw, Drawn};
 use super::{Family, Trained};
-use crate::random;
+use crate::random::{self, Stream};
 use crate::stage::Device;
 
 /// Sites in a batch. It is the same on every device, so that all draw from the same random numbers.
 const BATCH_SITES: usize = 1 << 17;
+/// The fewest samples that are worth drawing at once.
+const LEAST_BATCH: usize = 64;
 
 /// Some consecutive samples at one temperature.
 pub struct Samples {
@@ -22,33 +24,48 @@ pub struct Samples {
     pub log_density: Vec<f64>,
 }
 
-impl<F: Family> Trained<F> {
-    /// The first sample and the number of samples of each batch.
-    pub(super) fn batches(&self, samples: usize) -> impl Iterator<Item = (usize, usize)> + Clone + use<F> {
-        let batch = (BATCH_SITES / self.size.pow(2)).max(F::LEAST_BATCH);
-        (0..samples).step_by(batch).map(move |first| (first, batch.min(samples - first)))
-    }
+/// The samples that are wanted of a model.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub size: usize,
+    pub temperatures: &'a [f64],
+    /// At each temperature.
+    pub samples: usize,
+    pub seed: u64,
+}
 
-    /// Draws `samples` at each temperature, and hands them to `take` in any order.
-    pub fn draw(
-        &self,
-        temperatures: &[f64],
-        samples: usize,
-        seed: u64,
-        device: Device,
-        take: &(dyn Fn(Samples) -> Result<()> + Sync),
-    ) -> Result<()> {
-        let work: Vec<_> = itertools::iproduct!(0..temperatures.len(), self.batches(samples)).collect();
-        on_device!(device, |B, device| {
-            let networks = self.networks::<B>(&device);
-            work.par_iter().try_for_each(|&(index, (first, count))| {
-                let temperature = temperatures[index];
-                let mut rng = random::stream("sample", &[seed, random::temperature_word(temperature), first as u64]);
-                let Drawn { angles, log_density } =
-                    self.family.draw(&networks, Draw { size: self.size, temperature, count }, &mut rng);
-                ensure!(angles.iter().all(|angle| angle.is_finite()), "the model gives NaN at T = {temperature}");
-                take(Samples { temperature: index, first, angles, log_density })
-            })
-        })
+/// Takes samples as they are drawn, in any order. An error ends the work.
+pub type Take<'a> = &'a (dyn Fn(Samples) -> Result<()> + Sync);
+
+/// The first sample and the number of samples of each batch.
+pub(super) fn batches(size: usize, samples: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
+    let batch = (BATCH_SITES / size.pow(2)).max(LEAST_BATCH);
+    (0..samples).step_by(batch).map(move |first| (first, batch.min(samples - first)))
+}
+
+/// Meets a request with a model that makes a batch at one temperature in one pass.
+pub(super) fn in_batches(
+    request: &Request,
+    take: Take,
+    draw: impl Fn(Draw, &mut Stream) -> Drawn + Sync,
+) -> Result<()> {
+    let Request { size, temperatures, samples, seed } = *request;
+    let work: Vec<_> = itertools::iproduct!(0..temperatures.len(), batches(size, samples)).collect();
+    work.par_iter().try_for_each(|&(index, (first, count))| {
+        let temperature = temperatures[index];
+        let mut rng = random::stream("sample", &[seed, random::temperature_word(temperature), first as u64]);
+        let Drawn { angles, log_density } = draw(Draw { size, temperature, count }, &mut rng);
+        take(Samples { temperature: index, first, angles, log_density })
+    })
+}
+
+impl<F: Family> Trained<F> {
+    pub fn draw(&self, request: &Request, device: Device, take: Take) -> Result<()> {
+        let take_if_finite = |samples: Samples| {
+            let temperature = request.temperatures[samples.temperature];
+            ensure!(samples.angles.iter().all(|angle| angle.is_finite()), "the model gives NaN at T = {temperature}");
+            take(samples)
+        };
+        on_device!(device, |B, device| F::sample::<B>(self, request, &device, &take_if_finite))
     }
 }

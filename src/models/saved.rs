@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::Family;
 use super::network::{Blueprint, Networks};
 use crate::formats::MODEL_CARD;
+use crate::system::System;
 
 const WEIGHTS: &str = "model.safetensors";
 
@@ -22,6 +23,9 @@ const WEIGHTS: &str = "model.safetensors";
 pub struct Card {
     /// What `model:` said.
     pub model: String,
+    #[serde(default, skip_serializing_if = "System::is_plain_xy")]
+    pub system: System,
+    /// The largest that it was trained at.
     pub size: usize,
     /// The family and its parameters.
     pub architecture: serde_json::Value,
@@ -34,6 +38,7 @@ pub struct Card {
 
 pub struct Trained<F> {
     pub family: F,
+    pub system: System,
     pub size: usize,
     /// The flat weights of each network.
     pub weights: Vec<Vec<f32>>,
@@ -63,8 +68,14 @@ impl<F: Family> Trained<F> {
         let path = |name: &str| files.get(name).with_context(|| format!("the input is not a model: it has no {name}"));
         let card: Card = serde_json::from_slice(&fs::read(path(MODEL_CARD)?)?)
             .with_context(|| format!("cannot read {MODEL_CARD}"))?;
+        let name = &card.model;
+        ensure!(
+            card.architecture["family"] == F::NAME,
+            "the input is the model `{name}`, not one of the family `{}`",
+            F::NAME
+        );
         let family = F::from_description(&card.architecture)
-            .with_context(|| format!("the input is the model `{}`, not one of the family `{}`", card.model, F::NAME))?;
+            .with_context(|| format!("this `{name}` has the networks of an earlier version; train it again"))?;
         let bytes = fs::read(path(WEIGHTS)?)?;
         let stored = SafeTensors::deserialize(&bytes).with_context(|| format!("cannot read {WEIGHTS}"))?;
         let network = |blueprint: &Blueprint| {
@@ -79,13 +90,13 @@ impl<F: Family> Trained<F> {
             }
             Ok(weights)
         };
-        let weights = family.blueprints(card.size).iter().map(network).collect::<Result<_>>()?;
-        Ok((Self { family, size: card.size, weights }, card))
+        let weights = family.blueprints(&card.system, card.size).iter().map(network).collect::<Result<_>>()?;
+        Ok((Self { family, system: card.system.clone(), size: card.size, weights }, card))
     }
 
     pub fn write(&self, card: &Card, folder: &Path) -> Result<()> {
         let mut views = Vec::new();
-        for (blueprint, weights) in self.family.blueprints(self.size).iter().zip(&self.weights) {
+        for (blueprint, weights) in self.family.blueprints(&self.system, self.size).iter().zip(&self.weights) {
             for (name, shape, range) in tensors(blueprint) {
                 views.push((name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(&weights[range]))?));
             }
@@ -95,6 +106,6 @@ impl<F: Family> Trained<F> {
     }
 
     pub(super) fn networks<B: Backend>(&self, device: &B::Device) -> Networks<B> {
-        Networks::load(&self.family.blueprints(self.size), &self.weights, device)
+        Networks::load(&self.family.blueprints(&self.system, self.size), &self.weights, device)
     }
 }

@@ -1,6 +1,6 @@
 //! The one training loop, for every model and device.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,32 +8,63 @@ use serde::{Deserialize, Serialize};
 use super::backend::{TrainingBackend, on_device};
 use super::learner::{Learned, Learner};
 use super::stack::values;
-use super::{Dataset, Family, Trained};
+use super::{Dataset, Domain, Family, Trained};
 use crate::formats::{Row, Table};
 use crate::random::{self, Stream};
 use crate::stage::{Device, Interrupted};
+use crate::system::System;
 
 /// Losses are read back, as their mean, once in this many steps: a GPU must not wait for each.
 const REPORT_STEPS: usize = 50;
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Schedule {
-    /// Training steps. For `implicit-gan` the default is 500 L, but from 5000 to 8000.
+    /// Training steps. For `implicit-gan` the default is 500 L, but from 5000 to 8000. Without `data` it is 1000 L up
+    /// to 32,000, half that for discrete spins, and less for the largest lattices.
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub steps: usize,
-    /// Configurations in a step.
+    /// Configurations in a step. Without `data` the default is 16, and a step takes the sites of that many lattices
+    /// of L = 16.
     #[schemars(range(min = 1, max = 65_536))]
     pub batch: usize,
-    /// Adam's rate, which falls to zero over the second half. A GAN's discriminator takes four times it.
+    /// The optimiser's rate, which falls to zero over the second half. A GAN's discriminator takes four times it.
+    /// Without `data` the default is 0.002.
     #[schemars(range(min = 0))]
     pub learning_rate: f64,
 }
 
 /// The terms of one step's loss, by name.
-pub type Losses<B> = Vec<(&'static str, Tensor<B, 1>)>;
+pub type Losses<B> = Vec<(String, Tensor<B, 1>)>;
+
+/// Terms that were computed off the device.
+pub fn losses<B: Backend>(terms: Vec<(String, f64)>, device: &B::Device) -> Losses<B> {
+    terms.into_iter().map(|(name, value)| (name, Tensor::from_data([value as f32], device))).collect()
+}
 
 /// Makes one step of a model on a batch that it draws.
-pub type Step<'a, B> = Box<dyn Fn(&mut Learner<B>, &mut Stream) -> Losses<B> + 'a>;
+pub type Step<'a, B, Memory> = Box<dyn FnMut(&mut Learner<B>, &mut Memory, &mut Stream) -> Losses<B> + 'a>;
+
+/// What a model learns from.
+pub enum Material {
+    Data(Dataset),
+    Energy(Domain),
+}
+
+impl Material {
+    pub fn system(&self) -> &System {
+        match self {
+            Self::Data(data) => &data.system,
+            Self::Energy(domain) => &domain.system,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Data(data) => data.size,
+            Self::Energy(domain) => domain.largest_size(),
+        }
+    }
+}
 
 /// Named numbers after some step.
 #[derive(Serialize, Deserialize)]
@@ -64,33 +95,42 @@ pub struct Course {
 
 /// A training between two steps.
 #[derive(Serialize, Deserialize)]
-pub struct Checkpoint {
+#[serde(bound = "")]
+pub struct Checkpoint<F: Family> {
     step: usize,
     rng: Stream,
     networks: Vec<Learned<Vec<f32>>>,
     /// The sum of each loss since the last report.
     sums: Vec<f32>,
     course: Course,
+    memory: F::Memory,
 }
 
-impl Checkpoint {
+impl<F: Family> Checkpoint<F> {
     /// The state before the first step, with the weights of `start` or random ones.
-    pub fn first(family: &impl Family, size: usize, seed: u64, start: Option<Vec<Vec<f32>>>) -> Self {
+    pub fn first(family: &F, material: &Material, seed: u64, start: Option<Vec<Vec<f32>>>) -> Self {
         let mut rng = random::stream("initial weights", &[seed]);
-        let random_weights =
-            || family.blueprints(size).iter().map(|blueprint| blueprint.initial_weights(&mut rng)).collect();
+        let blueprints = family.blueprints(material.system(), material.size());
+        let random_weights = || blueprints.iter().map(|blueprint| blueprint.initial_weights(&mut rng)).collect();
         let networks = start.unwrap_or_else(random_weights).into_iter().map(Learned::fresh).collect();
-        Self { step: 0, rng: random::stream("train", &[seed]), networks, sums: Vec::new(), course: Course::default() }
+        Self {
+            step: 0,
+            rng: random::stream("train", &[seed]),
+            networks,
+            sums: Vec::new(),
+            course: Course::default(),
+            memory: Default::default(),
+        }
     }
 }
 
 /// Whoever runs a training.
-pub trait Supervisor<F> {
+pub trait Supervisor<F: Family> {
     /// Hears of each step, and says whether it wants a checkpoint now.
     fn stepped(&self, step: usize, course: &Course) -> bool;
 
     /// Stores a checkpoint. An error ends the training.
-    fn save(&self, checkpoint: &Checkpoint) -> Result<()>;
+    fn save(&self, checkpoint: &Checkpoint<F>) -> Result<()>;
 
     /// Whether it wants to score the model after this step.
     fn wants_to_score(&self, step: usize) -> bool;
@@ -101,39 +141,46 @@ pub trait Supervisor<F> {
 
 pub fn train<F: Family>(
     family: &F,
-    data: Dataset,
+    material: Material,
     schedule: Schedule,
-    from: Checkpoint,
+    from: Checkpoint<F>,
     device: Device,
     supervisor: &dyn Supervisor<F>,
 ) -> Result<(Trained<F>, Course)> {
     on_device!(device, |B, device| {
-        let blueprints = family.blueprints(data.size);
+        let (system, size) = (material.system().clone(), material.size());
+        let blueprints = family.blueprints(&system, size);
         let learner = Learner::<burn::backend::Autodiff<B>>::new(blueprints, &from.networks, F::DECAY_RATES, &device);
         let sums = (!from.sums.is_empty()).then(|| Tensor::from_data(from.sums.as_slice(), &device));
-        let training = Training { family, size: data.size, schedule, learner, sums, state: from, supervisor };
-        training.run(&family.step(data, schedule.batch, &device))
+        let step = match material {
+            Material::Data(data) => family.step(data, schedule.batch, &device),
+            Material::Energy(domain) => {
+                family.step_from_energy(domain, schedule.batch).context("the model needs data")?
+            }
+        };
+        Training { family, system, size, schedule, learner, sums, state: from, supervisor }.run(step)
     })
 }
 
-struct Training<'a, F, B: TrainingBackend> {
+struct Training<'a, F: Family, B: TrainingBackend> {
     family: &'a F,
+    system: System,
     size: usize,
     schedule: Schedule,
     learner: Learner<B>,
     /// The sum of each loss since the last report, on the device.
     sums: Option<Tensor<B::InnerBackend, 1>>,
     /// Its networks and sums are brought up to date only for a checkpoint.
-    state: Checkpoint,
+    state: Checkpoint<F>,
     supervisor: &'a dyn Supervisor<F>,
 }
 
 impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
-    fn run(mut self, step: &Step<B>) -> Result<(Trained<F>, Course)> {
+    fn run(mut self, mut step: Step<B, F::Memory>) -> Result<(Trained<F>, Course)> {
         // A checkpoint may have been taken just before a scoring.
         self.score_if_wanted()?;
         while self.state.step < self.schedule.steps {
-            self.advance(step)?;
+            self.advance(&mut step)?;
             if self.supervisor.stepped(self.state.step, &self.state.course) {
                 self.save()?;
             }
@@ -142,12 +189,14 @@ impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
         Ok((self.model()?, self.state.course))
     }
 
-    fn advance(&mut self, step: &Step<B>) -> Result<()> {
+    fn advance(&mut self, step: &mut Step<B, F::Memory>) -> Result<()> {
         // Constant, then falling linearly to zero over the second half.
         let share_left = 1.0 - self.state.step as f64 / self.schedule.steps as f64;
         self.learner.learning_rate = self.schedule.learning_rate * (2.0 * share_left).min(1.0);
-        let (names, losses): (Vec<_>, Vec<_>) =
-            step(&mut self.learner, &mut self.state.rng).into_iter().map(|(name, loss)| (name, loss.inner())).unzip();
+        let (names, losses): (Vec<_>, Vec<_>) = step(&mut self.learner, &mut self.state.memory, &mut self.state.rng)
+            .into_iter()
+            .map(|(name, loss)| (name, loss.inner()))
+            .unzip();
         let total = self.sums.take().into_iter().fold(Tensor::cat(losses, 0), |losses, sums| sums + losses);
         self.state.step += 1;
         let step = self.state.step;
@@ -157,7 +206,7 @@ impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
         }
         let count = ((step - 1) % REPORT_STEPS + 1) as f64;
         let means: Vec<_> =
-            names.iter().zip(values(total)).map(|(name, sum)| (name.to_string(), f64::from(sum) / count)).collect();
+            names.into_iter().zip(values(total)).map(|(name, sum)| (name, f64::from(sum) / count)).collect();
         tracing::info!(step, "{means:.4?}");
         ensure!(
             means.iter().all(|(_, mean)| mean.is_finite()),
@@ -193,6 +242,6 @@ impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
         let weights = self.learner.result();
         let is_finite = weights.iter().flatten().all(|weight| weight.is_finite());
         ensure!(is_finite, "the weights turned NaN or infinite; lower `learning_rate`");
-        Ok(Trained { family: self.family.clone(), size: self.size, weights })
+        Ok(Trained { family: self.family.clone(), system: self.system.clone(), size: self.size, weights })
     }
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::backend::on_device;
 use super::network::Networks;
+use super::sampling::batches;
 use super::stack::{StackBackend, values};
 use super::{Gan, Trained};
 use crate::random;
@@ -43,7 +44,7 @@ pub fn measure_transition(
         let networks = model.networks::<B>(&device);
         let at = |&temperature: &f64| {
             let mut series = [const { Vec::new() }; 3];
-            for (first, count) in model.batches(samples) {
+            for (first, count) in batches(model.size, samples) {
                 proceed(count)?;
                 let rng = random::stream("transition", &[seed, random::temperature_word(temperature), first as u64]);
                 let batch = measure_batch(&model.family, &networks, model.size, [temperature, delta], count, &rng);

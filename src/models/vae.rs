@@ -2,18 +2,19 @@
 
 use std::f32::consts::TAU;
 
+use anyhow::Result;
 use burn::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backend::TrainingBackend;
-use super::family::{Draw, Drawn};
 use super::generator::{Generator, conditions, gaussian, gaussian_surprise};
-use super::network::{Blueprint, Networks};
+use super::network::Blueprint;
+use super::sampling::{Request, Take, in_batches};
 use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend};
 use super::training::Step;
-use super::{Dataset, Family, Preset, Schedule};
-use crate::random::Stream;
+use super::{Dataset, Family, Preset, Schedule, Trained};
+use crate::system::System;
 
 const TRUNK: &str = "encoder.trunk";
 const HEAD: &str = "encoder.head";
@@ -31,6 +32,7 @@ pub struct Vae {
 pub const C_HG_VAE: Preset<Vae> = Preset {
     name: "c-hg-vae",
     defaults: |_| (Vae { width: 16, latent: 32 }, Schedule { steps: 5000, batch: 32, learning_rate: 2e-3 }),
+    from_energy: None,
 };
 
 impl Vae {
@@ -48,12 +50,13 @@ impl Vae {
 
 impl Family for Vae {
     const NAME: &'static str = "vae";
+    type Memory = ();
 
     fn effort(size: usize) -> f64 {
         0.55 * size.pow(2) as f64
     }
 
-    fn blueprints(&self, size: usize) -> Vec<Blueprint> {
+    fn blueprints(&self, _: &System, size: usize) -> Vec<Blueprint> {
         let layer = |size, outputs| Layer { conditions: 1, ..Layer::convolution(size, outputs) };
         let halving = |size| Layer { stride: 2, periodic: false, ..layer(size, 2 * self.width) };
         let layers = [layer(size, self.width), halving(size), halving(size.div_ceil(2))];
@@ -63,10 +66,10 @@ impl Family for Vae {
         [vec![Blueprint::new(TRUNK, trunk), Blueprint::new(HEAD, head)], self.decoder(size).blueprints()].concat()
     }
 
-    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B> {
+    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, ()> {
         let (size, decoder) = (data.size, self.decoder(data.size));
         let data = data.upload::<B::InnerBackend>(false, device);
-        Box::new(move |learner, rng| {
+        Box::new(move |learner, (), rng| {
             let (angles, temperatures) = data.batch(batch, rng);
             let (turns, networks) = (Tensor::<B, 2>::from_inner(angles / TAU), learner.networks(|_| true));
             let side = Side { conditions: conditions(&temperatures), ..Side::default() };
@@ -80,12 +83,17 @@ impl Family for Vae {
             let reconstruction = gaussian_surprise(turns.clone(), mean.clone(), log_width.clone()).sum_dim(1).mean();
             let energy = (energy(turns, size) - energy(gaussian(mean, log_width, rng), size)).square().mean();
             learner.descend(reconstruction.clone() + divergence.clone() + energy.clone(), &networks);
-            vec![("reconstruction", reconstruction), ("divergence", divergence), ("energy", energy)]
+            vec![
+                ("reconstruction".into(), reconstruction),
+                ("divergence".into(), divergence),
+                ("energy".into(), energy),
+            ]
         })
     }
 
-    fn draw<B: StackBackend>(&self, networks: &Networks<B>, request: Draw, rng: &mut Stream) -> Drawn {
-        self.decoder(request.size).draw(networks, request, false, rng)
+    fn sample<B: StackBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
+        let (decoder, networks) = (model.family.decoder(request.size), model.networks::<B>(device));
+        in_batches(request, take, |draw, rng| decoder.draw(&networks, draw, false, rng))
     }
 }
 

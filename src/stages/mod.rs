@@ -5,6 +5,7 @@ mod built_in_model;
 mod correct;
 mod counter;
 mod crossing;
+mod drawing;
 mod equilibrium;
 mod import;
 mod mcmc;

@@ -6,8 +6,8 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::survey::Weighted;
-use crate::formats::Manifest;
+use crate::formats::{Configurations, Manifest};
+use crate::models::Domain;
 use crate::stage::{Job, Outlook, Params, Problem};
 use crate::text;
 
@@ -19,8 +19,17 @@ pub trait Model: Send + Sync {
     fn schema(&self) -> &Value;
 
     /// Completes parameters that conform to the schema, and refuses data that it cannot learn.
-    /// `data` is unknown while a plugin that does not declare its outputs has yet to make them.
-    fn design(&self, params: Params, data: Option<&Manifest>) -> Result<Design, Problem>;
+    fn design(&self, params: Params, teacher: Teacher) -> Result<Design, Problem>;
+
+    /// Whether it can do without data. No other is ever given a [`Domain`].
+    fn learns_from_energy(&self) -> bool {
+        false
+    }
+
+    /// Whether it can sample, and be trained further, at another size than its own.
+    fn serves_any_size(&self) -> bool {
+        false
+    }
 
     /// Whether it runs code from the project, which must then be in the key of every job that uses it.
     fn is_plugin(&self) -> bool {
@@ -43,6 +52,33 @@ pub trait Model: Send + Sync {
     fn sample(&self, job: &Job, seed: u64) -> Result<()>;
 }
 
+/// What is known beforehand of what a model will learn from.
+#[derive(Clone, Copy)]
+pub enum Teacher<'a> {
+    /// They are unknown while a plugin that does not declare its outputs has yet to make them.
+    Data(Option<&'a Manifest>),
+    Energy(&'a Domain),
+}
+
+impl<'a> Teacher<'a> {
+    pub fn data(self) -> Option<&'a Manifest> {
+        match self {
+            Self::Data(data) => data,
+            Self::Energy(_) => None,
+        }
+    }
+}
+
+/// What it learns from when it runs.
+pub enum Textbook {
+    Data {
+        data: Configurations,
+        /// The places of the temperatures outside `exclude`. No other may be read.
+        allowed: Vec<usize>,
+    },
+    Energy(Domain),
+}
+
 /// A model as one job will train it.
 pub struct Design {
     /// Its own parameters, complete.
@@ -54,14 +90,12 @@ pub struct Design {
     pub outlook: Outlook,
 }
 
-/// What one training learns from.
+/// One training.
 pub struct Lesson<'a> {
     /// The model's own parameters.
     pub params: &'a Params,
     pub seed: u64,
-    pub data: &'a Weighted,
-    /// The places of the temperatures outside `exclude`. No other may be read.
-    pub allowed: &'a [usize],
+    pub source: Textbook,
     pub validation: Option<&'a super::metrics::Yardstick>,
 }
 

@@ -36,3 +36,12 @@ pub fn refuse_weights(manifest: Option<&Manifest>, kind: &str, input: &str) -> R
     }
     Ok(())
 }
+
+/// Refuses a `size` that is not the model's own, on behalf of a model that serves no other.
+pub fn refuse_other_size(size: Option<usize>, model: &Manifest) -> Result<(), Problem> {
+    if size.is_some_and(|size| size != model.size) {
+        let cause = format!("this model works only at L = {}, which it was trained at", model.size);
+        return Err(Problem::new("size", cause, "remove `size`, or use `model: autoregressive`"));
+    }
+    Ok(())
+}

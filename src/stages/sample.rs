@@ -13,6 +13,7 @@ use super::temperatures::Temperatures;
 use super::{outlook, whole};
 use crate::formats::Manifest;
 use crate::stage::{About, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters};
+use crate::system::SIZES;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct Wanted {
@@ -22,6 +23,10 @@ struct Wanted {
     #[serde(default = "whole::<500>")]
     #[schemars(range(min = 1, max = 1_000_000_000))]
     samples: usize,
+    /// The side L of the lattice, for an autoregressive model. By default, the largest that the model was trained at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = *SIZES.start(), max = *SIZES.end()))]
+    size: Option<usize>,
     /// Each temperature draws from this and T.
     #[serde(default)]
     seed: u64,
@@ -41,7 +46,7 @@ impl Sample {
     pub fn new(models: Models) -> Self {
         let about = About {
             name: "sample".into(),
-            version: 2,
+            version: 3,
             description: "Draws configurations from a trained model".into(),
             inputs: vec![Port::one("model", Sort::Model)],
             files: "configurations; log_density.npy where the model has a density".into(),
@@ -54,13 +59,21 @@ impl Sample {
     fn checked(&self, params: Params, surroundings: &Surroundings) -> Result<(Wanted, Outlook), Problem> {
         let mut wanted: Wanted = parameters::parse(params, self.schema())?;
         wanted.temperatures.sort();
-        let manifest = surroundings.manifest("model").map(|model| Manifest {
+        let model = surroundings.manifest("model");
+        if let Some(model) = model
+            && let Some(identity) = &model.model
+            && self.models.get(&identity.name).is_ok_and(|model| !model.serves_any_size())
+        {
+            outlook::refuse_other_size(wanted.size, model)?;
+        }
+        let manifest = model.map(|model| Manifest {
+            size: wanted.size.unwrap_or(model.size),
             temperatures: wanted.temperatures.0.as_slice().into(),
             samples: wanted.samples,
             model: None,
             ..model.clone()
         });
-        let mut outlook = outlook::storing(manifest, 1.5e-7);
+        let mut outlook = outlook::storing(manifest, 5e-7);
 
         // After a `pick` among several models, the job must be ready for any of them.
         let mut capabilities = Vec::new();

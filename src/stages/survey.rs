@@ -110,6 +110,15 @@ impl Weighted {
         self.data.temperatures.len() * self.data.samples()
     }
 
+    /// The weights of the samples at the temperature with this index.
+    pub fn weights(&self, index: usize) -> Vec<f64> {
+        let samples = self.data.samples();
+        match &self.log_weights {
+            Some(all) => relative_weights(&all[index * samples..][..samples]).0,
+            None => vec![1.0; samples],
+        }
+    }
+
     /// Measures the temperature with this index.
     pub fn survey(&self, index: usize, counter: &Counter) -> Result<Survey> {
         Ok(self.pass(index, counter, false)?.0)
@@ -121,11 +130,7 @@ impl Weighted {
     }
 
     fn pass(&self, index: usize, counter: &Counter, marks: bool) -> Result<(Survey, Marks)> {
-        let (size, sites, samples) = (self.data.size(), self.data.size().pow(2), self.data.samples());
-        let weights = match &self.log_weights {
-            Some(all) => relative_weights(&all[index * samples..][..samples]).0,
-            None => vec![1.0; samples],
-        };
+        let (size, sites, weights) = (self.data.size(), self.data.size().pow(2), self.weights(index));
         let (system, temperature) = (self.data.system.clone(), self.data.temperatures[index]);
         let meter = Meter::new(&system);
         let parts = over_stretches(&self.data, |stretches| {

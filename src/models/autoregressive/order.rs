@@ -1,138 +1,213 @@
-//! The order in which sites are drawn, coarse to fine, and what each sees of those before it.
+//! The order in which sites are drawn, coarse to fine, and which earlier ones each of them sees.
+//!
+//! A level keeps every other row and column of the next finer one. It is filled in two rounds: the centres of the
+//! coarser level's cells, then the midpoints of their edges. In either round the sites that are known form one colour
+//! of a square lattice, turned by 45 degrees for the centres, so one network serves all rounds.
 
-use itertools::iproduct;
+use std::collections::HashMap;
+use std::ops::Range;
 
-/// The deepest level with an embedding of its own; coarser ones share it.
-const LEVELS: usize = 6;
-/// The reach, squared, of the neighbourhood on a level's own lattice.
-const REACH: i32 = 9;
+use itertools::{Itertools, iproduct};
 
-/// How one site is drawn.
-pub enum Rule {
-    Uniform,
-    /// All four neighbours are known, so its conditional is von Mises in their field.
-    Exact([usize; 4]),
-    Learned(Context),
-}
+use super::lattice::adjacent;
+use super::spin_waves::SpinWaves;
+use super::stencil::{CONTEXT, NEAREST, Offset, THERMAL};
 
-/// What the network is told about one site.
+/// Rounds nearer to the finest than this have an input of their own.
+const NAMED_ROUNDS: usize = 5;
+
+/// What a site is told of its place. Sites with the same surroundings share one.
 pub struct Context {
-    /// The earlier sites in its neighbourhood, each with its place among the features.
-    known: Vec<(usize, usize)>,
-    /// The nearest of them, whose mean direction is the frame.
-    nearest: Vec<usize>,
-    /// Its level, whether it is a cell centre, and how uneven the level's lattice is round it.
-    embedding: [f32; EMBEDDING],
+    /// The network's inputs, with room for those that tell the temperature at the start.
+    pub inputs: [f32; CONTEXT],
+    /// The spin-wave coupling to each neighbour.
+    pub couplings: Vec<f32>,
 }
 
-const EMBEDDING: usize = 2 * LEVELS + 4;
-
-fn offsets() -> Vec<(i32, i32)> {
-    let mut offsets: Vec<_> = iproduct!(-3..=3, -3..=3)
-        .filter(|(row, column)| (1..=REACH).contains(&(row * row + column * column)))
-        .collect();
-    offsets.sort_by_key(|(row, column)| row * row + column * column);
-    offsets
+/// One site's turn.
+pub struct Turn {
+    pub site: usize,
+    /// The site at each offset of the stencil; the number of sites where that one is not known yet.
+    pub seen: Vec<u32>,
+    /// None if its four adjacent sites are known. It then sees only those, and its conditional is exact.
+    pub context: Option<usize>,
 }
 
-/// The number of values that the network sees for a site.
-pub fn feature_count() -> usize {
-    2 * offsets().len() + EMBEDDING + 2
+pub struct Order {
+    pub size: usize,
+    /// Every site once: those with a learned conditional, and then the exact ones.
+    pub turns: Vec<Turn>,
+    pub learned: usize,
+    /// Runs of turns that do not see each other, and so can be drawn together.
+    pub waves: Vec<Range<usize>>,
+    pub contexts: Vec<Context>,
 }
 
-/// Every site with its rule, in the order of drawing.
-///
-/// A level keeps every other row and column of the next finer one. Where their number is odd, two kept
-/// rows are neighbours across the seam; the embedding tells the network of such uneven steps.
-pub fn order(size: usize) -> Vec<(usize, Rule)> {
-    let (offsets, mut drawn) = (offsets(), vec![false; size * size]);
-    let mut order = vec![(0, Rule::Uniform)];
-    drawn[0] = true;
-    for level in (0..size.next_power_of_two().ilog2() as usize).rev() {
-        let (spacing, count) = (1 << level, size.div_ceil(1 << level) as i32);
-        let line = |index: i32| index.rem_euclid(count) as usize * spacing;
-        let gap = |from: i32| ((line(from + 1) + size - line(from)) % size) as f32 / spacing as f32 - 1.0;
-        for centres in [true, false] {
-            let odd_coordinates = if centres { 2 } else { 1 };
-            for (row, column) in
-                iproduct!(0..count, 0..count).filter(|(row, column)| row % 2 + column % 2 == odd_coordinates)
-            {
-                let at = |&(down, right): &(i32, i32)| line(row + down) * size + line(column + right);
-                // With the coarser sites, the centres form a square lattice turned by 45 degrees.
-                let turned =
-                    |&(down, right): &(i32, i32)| if centres { (down - right, down + right) } else { (down, right) };
-                let known: Vec<_> = offsets
-                    .iter()
-                    .map(|offset| at(&turned(offset)))
-                    .enumerate()
-                    .filter(|&(_, site)| drawn[site])
-                    .collect();
-                let rule = if level == 0 && !centres && known.get(3).is_some_and(|&(place, _)| place == 3) {
-                    Rule::Exact([0, 1, 2, 3].map(|place| known[place].1))
+/// The centres or the midpoints of one level.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Round {
+    size: usize,
+    level: usize,
+    centres: bool,
+}
+
+impl Round {
+    /// The level's rows.
+    fn lines(self) -> i32 {
+        self.size.div_ceil(1 << self.level) as i32
+    }
+
+    /// Its places on the level's lattice, as a slanted front sweeps over them. Sites along the front are out of each
+    /// other's sight, and away from the seams all have the same neighbours behind them.
+    fn places(self) -> Vec<Offset> {
+        let odd_coordinates = if self.centres { 2 } else { 1 };
+        let all = iproduct!(0..self.lines(), 0..self.lines());
+        let own = all.filter(|(row, column)| row % 2 + column % 2 == odd_coordinates);
+        own.sorted_by_key(|(row, column)| if self.centres { row + 3 * column } else { 2 * row + column }).collect()
+    }
+
+    /// The site at an offset from a place. Where the rows are odd in number, two of the coarser level meet at the seam.
+    /// An empty row is then counted between them, so that beyond the seam each offset still shows its usual colour.
+    fn site(self, (row, column): Offset, (down, right): Offset) -> Option<usize> {
+        let (down, right) = if self.centres { (down - right, down + right) } else { (down, right) };
+        let period = self.lines() + self.lines() % 2;
+        let line =
+            |index: i32| Some((index.rem_euclid(period) as usize) << self.level).filter(|&line| line < self.size);
+        Some(line(row + down)? * self.size + line(column + right)?)
+    }
+
+    /// Nothing here names the size, and deep rounds differ only smoothly, so that larger lattices look familiar.
+    fn context(self, couplings: Vec<f32>) -> Context {
+        let depth = 2 * self.level + usize::from(self.centres);
+        let share_of_torus = if self.centres { 2.0 * std::f32::consts::SQRT_2 } else { 2.0 } / self.lines() as f32;
+        let named = (1..NAMED_ROUNDS).map(|round| f32::from(round == depth));
+        let smooth = [(1.0 + depth as f32).ln() - 1.0, share_of_torus.powi(2), couplings.iter().sum::<f32>() - 2.0];
+        let mut inputs = [0.0; CONTEXT];
+        let given = named.chain(smooth).chain(couplings.iter().map(|coupling| 2.0 * coupling));
+        inputs[THERMAL..].iter_mut().zip(given).for_each(|(input, value)| *input = value);
+        Context { inputs, couplings }
+    }
+}
+
+/// An order while it is made.
+struct Draft {
+    size: usize,
+    spin_waves: SpinWaves,
+    /// The wave of each learned site that has had its turn.
+    wave_of: Vec<Option<usize>>,
+    contexts: Vec<Context>,
+    /// The context of each round and each set of distances to the known neighbours.
+    context_of: HashMap<(Round, Vec<u32>), usize>,
+}
+
+impl Draft {
+    fn learned_turn(&mut self, round: Round, site: usize, neighbours: impl Iterator<Item = Option<usize>>) -> Turn {
+        let (size, unknown) = (self.size as u32, self.wave_of.len() as u32);
+        let (mut seen, mut wave) = (Vec::new(), 0);
+        for other in neighbours {
+            let known = other.filter(|&other| self.wave_of[other].is_some());
+            seen.push(known.map_or(unknown, |other| other as u32));
+            wave = wave.max(known.and_then(|other| self.wave_of[other]).map_or(0, |earlier| earlier + 1));
+        }
+        self.wave_of[site] = Some(wave);
+
+        let (rows_back, columns_back) = (size - site as u32 / size, size - site as u32 % size);
+        let relative = |&other: &u32| match other == unknown {
+            true => unknown,
+            false => (other / size + rows_back) % size * size + (other + columns_back) % size,
+        };
+        let context = *self.context_of.entry((round, seen.iter().map(relative).collect())).or_insert_with(|| {
+            self.contexts.push(round.context(couplings(&self.spin_waves, site, &seen, unknown)));
+            self.contexts.len() - 1
+        });
+        Turn { site, seen, context: Some(context) }
+    }
+}
+
+/// The coupling at each offset. On a small torus several offsets show one site, whose nearest images then share it.
+fn couplings(spin_waves: &SpinWaves, site: usize, seen: &[u32], unknown: u32) -> Vec<f32> {
+    let known = seen.iter().filter(|&&other| other != unknown).unique().map(|&other| other as usize).collect_vec();
+    let mut couplings = vec![0.0; seen.len()];
+    for (&other, coupling) in known.iter().zip(spin_waves.couplings(site, &known)) {
+        let images = seen.iter().positions(|&one| one as usize == other).collect_vec();
+        let nearest = &images[..images.partition_point(|&image| image < NEAREST).max(1)];
+        nearest.iter().for_each(|&image| couplings[image] = coupling / nearest.len() as f32);
+    }
+    couplings
+}
+
+impl Order {
+    pub fn new(size: usize, offsets: &[Offset]) -> Self {
+        let mut draft = Draft {
+            size,
+            spin_waves: SpinWaves::new(size),
+            wave_of: vec![None; size * size],
+            contexts: Vec::new(),
+            context_of: HashMap::new(),
+        };
+        let levels = size.next_power_of_two().ilog2() as usize;
+        // The first site sees nothing, which leaves its conditional uniform.
+        let mut turns =
+            vec![draft.learned_turn(Round { size, level: levels, centres: false }, 0, offsets.iter().map(|_| None))];
+        let mut exact = Vec::new();
+        for (level, centres) in iproduct!((0..levels).rev(), [true, false]) {
+            let round = Round { size, level, centres };
+            for place in round.places() {
+                let site = (place.0 as usize * size + place.1 as usize) << level;
+                let beside = adjacent(site, size);
+                if level == 0 && beside.iter().all(|&other| draft.wave_of[other].is_some()) {
+                    exact.push(Turn { site, seen: beside.map(|other| other as u32).into(), context: None });
                 } else {
-                    let mut embedding = [0.0; EMBEDDING];
-                    embedding[2 * level.min(LEVELS - 1) + usize::from(centres)] = 1.0;
-                    embedding[2 * LEVELS..].copy_from_slice(&[row - 1, row, column - 1, column].map(gap));
-                    Rule::Learned(Context {
-                        nearest: known.iter().take(4).map(|&(_, site)| site).collect(),
-                        known,
-                        embedding,
-                    })
-                };
-                drawn[at(&(0, 0))] = true;
-                order.push((at(&(0, 0)), rule));
+                    turns.push(draft.learned_turn(
+                        round,
+                        site,
+                        offsets.iter().map(|&offset| round.site(place, offset)),
+                    ));
+                }
             }
         }
-    }
-    order
-}
-
-/// `spin` as seen from a frame whose x axis is the unit vector `frame`.
-pub fn seen_from(frame: [f32; 2], [x, y]: [f32; 2]) -> [f32; 2] {
-    [x * frame[0] + y * frame[1], y * frame[0] - x * frame[1]]
-}
-
-/// The sum of some spins.
-pub fn field(spins: &[[f32; 2]], sites: &[usize]) -> [f32; 2] {
-    sites.iter().fold([0.0; 2], |[x, y], &site| [x + spins[site][0], y + spins[site][1]])
-}
-
-impl Context {
-    /// Fills in the site's `features`, which start as zeros, and returns their frame.
-    pub fn describe(&self, spins: &[[f32; 2]], condition: f32, features: &mut [f32]) -> [f32; 2] {
-        let [x, y] = field(spins, &self.nearest);
-        let length = (x * x + y * y).sqrt();
-        let frame = if length > 1e-6 { [x / length, y / length] } else { spins[self.nearest[0]] };
-        let (neighbours, rest) = features.split_at_mut(features.len() - EMBEDDING - 2);
-        for &(place, site) in &self.known {
-            neighbours[2 * place..2 * place + 2].copy_from_slice(&seen_from(frame, spins[site]));
+        turns.sort_by_key(|turn| draft.wave_of[turn.site]);
+        let learned = turns.len();
+        turns.append(&mut exact);
+        let mut waves: Vec<Range<usize>> = Vec::new();
+        for wave in turns.chunk_by(|one, other| draft.wave_of[one.site] == draft.wave_of[other.site]) {
+            let start = waves.last().map_or(0, |last| last.end);
+            waves.push(start..start + wave.len());
         }
-        rest[..EMBEDDING].copy_from_slice(&self.embedding);
-        rest[EMBEDDING..].copy_from_slice(&[length / 2.0, condition]);
-        frame
+        Self { size, turns, learned, waves, contexts: draft.contexts }
+    }
+
+    /// For each site, the turns whose conditional its spin enters: its own, and those that see it.
+    pub fn turns_involving(&self) -> Vec<Vec<usize>> {
+        let mut involving = vec![Vec::new(); self.turns.len()];
+        for (index, turn) in self.turns.iter().enumerate() {
+            let known = turn.seen.iter().map(|&other| other as usize).filter(|&other| other < self.turns.len());
+            known.chain([turn.site]).unique().for_each(|site| involving[site].push(index));
+        }
+        involving
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::stencil::offsets;
     use super::*;
 
     #[test]
-    fn every_site_is_drawn_once_and_after_all_that_it_sees() {
-        for size in 3..=64 {
+    fn every_site_is_drawn_once_and_in_a_later_wave_than_all_that_it_sees() {
+        for size in (3..=40).chain([63, 64, 100]) {
+            let order = Order::new(size, &offsets());
             let mut drawn = vec![false; size * size];
-            for (site, rule) in order(size) {
-                let seen = match rule {
-                    Rule::Uniform => Vec::new(),
-                    Rule::Exact(neighbours) => neighbours.to_vec(),
-                    Rule::Learned(context) => {
-                        context.known.iter().map(|&(_, site)| site).chain([context.nearest[0]]).collect()
-                    }
-                };
-                assert!(!drawn[site] && seen.iter().all(|&other| drawn[other]), "site {site} at L = {size}");
-                drawn[site] = true;
+            for wave in &order.waves {
+                let turns = &order.turns[wave.clone()];
+                let mut seen = turns.iter().flat_map(|turn| &turn.seen);
+                assert!(seen.all(|&other| drawn.get(other as usize).is_none_or(|&is| is)), "L = {size}");
+                for turn in turns {
+                    assert!(!std::mem::replace(&mut drawn[turn.site], true), "site {} at L = {size}", turn.site);
+                }
             }
-            assert!(drawn.iter().all(|&drawn| drawn), "L = {size}");
+            assert!(drawn.iter().all(|&is| is), "L = {size}");
+            assert!(order.waves.len() <= 12 * size, "{} waves at L = {size}", order.waves.len());
         }
     }
 }

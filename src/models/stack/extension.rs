@@ -13,7 +13,8 @@ use burn::prelude::*;
 use burn::tensor::{TensorMetadata, TensorPrimitive};
 
 use super::fused::{Pass, Wanted};
-use super::{Side, Stack, StackBackend};
+use super::gated::GatedStack;
+use super::{Perceptron, Side, Stack, StackBackend};
 
 fn floats(contiguous: &FlexTensor) -> &[f32] {
     contiguous.as_slice().expect("the tensor is contiguous and holds f32")
@@ -40,6 +41,10 @@ impl StackBackend for Flex {
         let (_, output) =
             forward(stack, &weights.into_primitive().tensor(), &input.into_primitive().tensor(), side, false);
         Tensor::from_primitive(TensorPrimitive::Float(output))
+    }
+
+    fn perceptron(stack: &Arc<Stack>, weights: &[f32], _: &Self::Device) -> Box<dyn Perceptron> {
+        Box::new(GatedStack::new(stack, weights))
     }
 
     fn unit_vectors(angles: Tensor<Self, 2>) -> Tensor<Self, 2> {

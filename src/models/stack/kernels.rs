@@ -15,7 +15,7 @@ pub struct Runs {
     pub step: usize,
 }
 
-/// How far past a run [`accumulate_outer`] may read.
+/// How far past a run of fewer values than this [`accumulate_outer`] may read.
 pub const SLACK: usize = LANES;
 
 #[inline(always)]
@@ -34,7 +34,8 @@ pub struct Panels {
 impl Panels {
     /// `vector(row, column)` gives the matrix, with columns counted in vectors.
     pub fn new(rows: usize, vectors: usize, vector: impl Fn(usize, usize) -> Lanes) -> Self {
-        let widths: &[usize] = if dispatch!(simd::level(), simd => has_wide_registers(simd)) { &[3, 2] } else { &[] };
+        let widths: &[usize] =
+            if dispatch!(simd::level(), simd => has_wide_registers(simd)) { &[3, 4, 2] } else { &[] };
         let width = widths.iter().copied().find(|width| vectors.is_multiple_of(*width)).unwrap_or(1);
         let mut values = Vec::with_capacity(rows * vectors);
         for first in (0..vectors).step_by(width) {
@@ -61,6 +62,7 @@ pub fn product<S: Simd>(
 ) {
     match (has_wide_registers(simd), matrix.width) {
         (false, _) => product_tiles::<S, 6, 1>(simd, values, starts, runs, matrix, sink),
+        (true, 4) => product_tiles::<S, 6, 4>(simd, values, starts, runs, matrix, sink),
         (true, 3) => product_tiles::<S, 8, 3>(simd, values, starts, runs, matrix, sink),
         (true, 2) => product_tiles::<S, 8, 2>(simd, values, starts, runs, matrix, sink),
         (true, _) => product_tiles::<S, 8, 1>(simd, values, starts, runs, matrix, sink),
@@ -150,7 +152,9 @@ fn outer_tiles<S: Simd, const ROWS: usize, const WIDTH: usize>(
 ) {
     let vectors = factors.len() / starts.len();
     for run in 0..runs.count {
-        for first in (0..runs.length).step_by(ROWS) {
+        for fresh in (0..runs.length).step_by(ROWS) {
+            // A short last tile overlaps the one before, so that only a run shorter than a tile is read past.
+            let first = fresh.min(runs.length.saturating_sub(ROWS));
             let values = &values[run * runs.step + first..];
             for panel in (0..vectors).step_by(WIDTH) {
                 let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
@@ -164,7 +168,7 @@ fn outer_tiles<S: Simd, const ROWS: usize, const WIDTH: usize>(
                     }
                 }
                 for row in 0..ROWS {
-                    if first + row < runs.length {
+                    if (fresh..runs.length).contains(&(first + row)) {
                         for column in 0..WIDTH {
                             total[(run * runs.length + first + row) * vectors + panel + column].add(sums[row][column]);
                         }

@@ -5,9 +5,11 @@
 
 mod extension;
 mod fused;
+mod gated;
 mod kernels;
 mod narrow;
 mod packed;
+mod perceptron;
 mod reference;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use burn::prelude::*;
+
+pub use perceptron::{Evaluator, Perceptron};
 
 /// The slope of the leaky ReLU below zero.
 const LEAK: f32 = 0.2;
@@ -28,8 +32,8 @@ pub enum Activation {
     Leaky,
     /// The leaky ReLU of every channel, then its square, which lets a network see bond energies.
     LeakyAndSquare,
-    /// x / (1 + exp(-x)), which is smooth.
-    Silu,
+    /// The first half of the channels through x / (1 + exp(-x)), times the second half. Only in a [`Perceptron`].
+    Gated,
 }
 
 /// `activation(conv(input and noise) * (1 + conditions · gain) + bias + conditions · shift)`, plus the input if `skip`.
@@ -75,8 +79,12 @@ impl Layer {
 
     /// The side and the channels of what it gives.
     pub fn gives(&self) -> Extent {
-        let copies = if self.activation == Activation::LeakyAndSquare { 2 } else { 1 };
-        Extent { size: self.size.div_ceil(self.stride), channels: copies * self.outputs }
+        let channels = match self.activation {
+            Activation::None | Activation::Leaky => self.outputs,
+            Activation::LeakyAndSquare => 2 * self.outputs,
+            Activation::Gated => self.outputs / 2,
+        };
+        Extent { size: self.size.div_ceil(self.stride), channels }
     }
 
     /// How a site's window lies in a padded input of this many channels.
@@ -205,6 +213,11 @@ pub trait StackBackend: Backend {
     /// From `[samples, input.len()]` to `[samples, output_count()]`.
     fn stack(stack: &Arc<Stack>, weights: Tensor<Self, 1>, input: Tensor<Self, 2>, side: Side) -> Tensor<Self, 2> {
         reference::stack(stack, weights, input, &side)
+    }
+
+    /// A stack of gated dense layers and a last linear one, ready to be applied many times.
+    fn perceptron(stack: &Arc<Stack>, weights: &[f32], device: &Self::Device) -> Box<dyn Perceptron> {
+        Box::new(perceptron::Reference::<Self>::new(stack, weights, device))
     }
 
     /// The cosine and sine of each angle in turn, without a gradient.

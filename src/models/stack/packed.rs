@@ -203,7 +203,7 @@ impl PackedLayer {
                     let mut value = match activation {
                         Activation::None => linear,
                         Activation::Leaky | Activation::LeakyAndSquare => linear.max(linear * LEAK),
-                        Activation::Silu => linear * sigmoid(linear),
+                        Activation::Gated => unreachable!("gated layers run in a perceptron"),
                     };
                     if skip {
                         value += f32x16::from_slice(simd, &padded[start + centre + column * LANES..][..LANES]);
@@ -310,10 +310,7 @@ impl PackedLayer {
                     let convolved = convolved[site * vectors + column].load(simd);
                     let (linear, mut slope) =
                         (convolved.mul_add(factor, offset), upstream[site * width + column].load(simd));
-                    if activation == Activation::Silu {
-                        let gate = sigmoid(linear);
-                        slope *= gate * linear.mul_add(-gate + 1.0, 1.0);
-                    } else if activation != Activation::None {
+                    if activation != Activation::None {
                         slope = linear.simd_lt(0.0).select(slope * LEAK, slope);
                     }
                     if activation == Activation::LeakyAndSquare {
@@ -360,12 +357,6 @@ impl PackedLayer {
         }
         input
     }
-}
-
-#[inline(always)]
-fn sigmoid<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    let decay = simd::exp_capped(-x.abs());
-    x.simd_lt(0.0).select(decay, f32x16::splat(x.simd, 1.0)) / (decay + 1.0)
 }
 
 #[inline(always)]

@@ -100,7 +100,10 @@ fn apply<B: Backend>(layer: &Layer, parameters: &Parameters, input: Tensor<B, 4>
     let output = output + per_sample(matrix(&parameters.bias));
     let output = match layer.activation {
         Activation::None => output,
-        Activation::Silu => silu(output),
+        Activation::Gated => {
+            let half = layer.outputs / 2;
+            silu(output.clone().narrow(3, 0, half)) * output.narrow(3, half, half)
+        }
         Activation::Leaky => leaky_relu(output, LEAK.into()),
         Activation::LeakyAndSquare => Tensor::cat(vec![leaky_relu(output.clone(), LEAK.into()), output.square()], 3),
     };

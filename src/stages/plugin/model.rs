@@ -3,7 +3,6 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Plugin;
@@ -12,9 +11,9 @@ use super::inputs::LaidOut;
 use super::launch::Launch;
 use super::outputs::verify_configurations;
 use crate::formats::Manifest;
-use crate::stage::{Job, Outlook, Params, Problem};
-use crate::stages::model::{Design, Lesson, Model};
-use crate::stages::temperatures::Interval;
+use crate::stage::{Artifact, Job, Outlook, Params, Problem};
+use crate::stages::model::{Design, Lesson, Model, Teacher};
+use crate::stages::train::lineage::Exclusion;
 
 /// Nothing is known of how long a plugin trains, but it should start before the short jobs.
 const GUESSED_SECONDS: f64 = 60.0;
@@ -47,11 +46,11 @@ impl Model for PluginModel {
         self.plugin.skip_fingerprint();
     }
 
-    fn design(&self, given: Params, data: Option<&Manifest>) -> Result<Design, Problem> {
+    fn design(&self, given: Params, teacher: Teacher) -> Result<Design, Problem> {
         let systems = &self.commands.systems;
         let is_served =
             |data: &&Manifest| systems.is_empty() || systems.iter().any(|name| json!(data.system)["model"] == *name);
-        if let Some(data) = data.filter(|data| !is_served(data)) {
+        if let Some(data) = teacher.data().filter(|data| !is_served(data)) {
             let cause =
                 format!("`{}` learns only {}, but the data are of {}", self.name(), systems.join(", "), data.system);
             return Err(Problem::new(
@@ -74,16 +73,16 @@ impl Model for PluginModel {
 
     fn train(&self, job: &Job, lesson: &Lesson) -> Result<()> {
         let (manifest, mut inputs) = (job.manifest()?, self.inputs(job));
-        inputs.add_temperatures("data", job.input("data")?, lesson.allowed)?;
+        let allowed = |set: &Artifact| {
+            anyhow::Ok(Exclusion::of(manifest).allowed(&set.manifest()?.unwrap_or_default().temperatures))
+        };
+        inputs.add_temperatures("data", job.input("data")?, &allowed(job.input("data")?)?)?;
         if let Some(start) = job.order.inputs.get("start") {
             inputs.add("start", start)?;
         }
         // A plugin may stop early or choose its checkpoint by these, so the excluded interval must not reach it here either.
         for held_out in job.inputs("validation") {
-            let is_allowed =
-                |&temperature: &f64| !manifest.lineage.exclude.is_some_and(|ends| Interval(ends).contains(temperature));
-            let allowed =
-                held_out.manifest()?.unwrap_or_default().temperatures.iter().positions(is_allowed).collect_vec();
+            let allowed = allowed(held_out)?;
             if !allowed.is_empty() {
                 inputs.add_temperatures("validation", held_out, &allowed)?;
             }

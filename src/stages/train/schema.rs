@@ -3,14 +3,17 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::scope::Scope;
 use crate::stage::parameters::{DEFAULTS_BY_CHOICE, description, properties};
 use crate::stages::model::Models;
 
 /// Adds the parameters of all models to the schema of those that they share.
 pub fn with_models(mut schema: Value, models: &Models) -> Value {
     schema["properties"]["model"]["enum"] = models.all().map(|model| json!(model.name())).collect();
-    for name in models.all().flat_map(|model| properties(model.schema())).map(|(name, _)| name).unique() {
-        let takers = models.all().filter_map(|model| Some((model.name(), model.schema()["properties"].get(name)?)));
+    let scopes = models.all().filter(|model| model.learns_from_energy()).map(|model| (model.name(), Scope::schema()));
+    let schemas = scopes.chain(models.all().map(|model| (model.name(), model.schema()))).collect_vec();
+    for name in schemas.iter().flat_map(|(_, schema)| properties(schema)).map(|(name, _)| name).unique() {
+        let takers = schemas.iter().filter_map(|&(model, schema)| Some((model, schema["properties"].get(name)?)));
         schema["properties"][name] = shared_property(&takers.collect_vec());
     }
     // The seed stands last, as in every other kind.
