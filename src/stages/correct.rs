@@ -16,7 +16,7 @@ use crate::figures::{Better, Column, Mark, Plot, Results, TableDescription};
 use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Manifest, Row, Table, npy};
 use crate::random::{self, Stream};
 use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
-use crate::stats::{BLOCKS, Doubt, Estimate, Worth, block_of, integrated_time, relative_weights};
+use crate::stats::{BLOCKS, Doubt, Estimate, block_of, integrated_time, relative_weights};
 
 const EFFICIENCY: &str = "efficiency.csv";
 const INDEPENDENT: &str = "independent_samples";
@@ -118,11 +118,11 @@ impl Correct {
             let block = &mut blocks[block_of(sample, count)];
             *block = [block[0] + 1.0, block[1] + weight];
         }
-        let mut worth = Worth::of_weights(&weights);
-        if data.system.has_level_below(energy) {
-            worth = worth.with_unseen_level(&weights);
-        }
-        let free_energy = worth.jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites);
+        let worth = data.system.worth_of_weights(&weights, energy);
+        let mut free_energy = worth.jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites);
+        // The weights of a very good model scatter less than single precision can bias its terms.
+        let terms = energy[0].abs() + temperature * (1.0 + log_density[0].abs() / sites);
+        free_energy.error = free_energy.error.hypot(f64::from(f32::EPSILON) * terms);
         let autocorrelation_time = integrated_time(&steps.iter().map(|&sample| energy[sample]).collect_vec());
         let independent = match self.method {
             _ if worth.doubt == Some(Doubt::RuledByFew) => f64::NAN,
@@ -169,7 +169,7 @@ impl Stage for Correct {
     fn about() -> About {
         About {
             name: "correct".into(),
-            version: 2,
+            version: 3,
             description: "Removes a model's error from samples with a known density, and measures the free energy"
                 .into(),
             inputs: vec![Port::one("samples", Sort::Configurations)],

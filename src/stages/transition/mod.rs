@@ -1,20 +1,24 @@
-//! `transition`: signs of a phase transition in a GAN's own critics.
+//! `transition`: signs of a phase transition in a model itself: a GAN's critics, or an autoregressive model's density.
+
+mod fisher;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::counter::Counter;
 use super::notes::Notes;
 use super::temperatures::Temperatures;
-use super::whole;
+use super::{outlook, whole};
 use crate::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::formats::{Manifest, Row, Table};
-use crate::models::{self, Differences, Family, Gan, Trained};
+use crate::models::{self, Autoregressive, Differences, Family, Gan, Request, Trained};
 use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Worth};
+use crate::system::SIZES;
 
 const TRANSITION: &str = "transition.csv";
 
@@ -23,7 +27,7 @@ pub struct Transition {
     /// Where to measure: a number, a range {from, to, count} or a list of these.
     #[serde(default = "default_temperatures")]
     temperatures: Temperatures,
-    /// The step in temperature of both finite differences.
+    /// For a GAN, the step in temperature of both finite differences.
     #[serde(default = "default_delta")]
     #[schemars(range(min = 0.0001, max = 10))]
     delta: f64,
@@ -31,6 +35,10 @@ pub struct Transition {
     #[serde(default = "whole::<500>")]
     #[schemars(range(min = 2, max = 10_000_000))]
     samples: usize,
+    /// The side L of the lattice, for an autoregressive model. By default, the largest that the model was trained at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = *SIZES.start(), max = *SIZES.end()))]
+    size: Option<usize>,
     /// Each temperature draws from this and T.
     #[serde(default)]
     seed: u64,
@@ -55,7 +63,11 @@ fn description() -> TableDescription {
         title: "Transition measures".into(),
         caption: "Bands are one standard error over seeds or, for one seed, over samples.".into(),
         rank: 40,
-        plots: drawn.map(|column| Plot::against_temperature(column, Mark::Band)).into(),
+        plots: drawn
+            .map(|column| Plot::against_temperature(column, Mark::Band))
+            .into_iter()
+            .chain([fisher::plot()])
+            .collect(),
         ..TableDescription::default()
     }
 }
@@ -65,7 +77,8 @@ impl Stage for Transition {
         About {
             name: "transition".into(),
             version: 2,
-            description: "The GAN fidelity and the divergence of the guessed temperature, against T".into(),
+            description: "Against T, a GAN's fidelity and divergence, or an autoregressive model's Fisher information"
+                .into(),
             inputs: vec![Port::one("model", Sort::Model)],
             files: TRANSITION.into(),
             results: Results::of_table(description()),
@@ -77,21 +90,41 @@ impl Stage for Transition {
         self.temperatures.sort();
         let model = surroundings.manifest("model");
         let identity = model.and_then(|model| model.model.as_ref());
-        if identity.is_some_and(|identity| Gan::from_description(&identity.architecture).is_none()) {
-            let cause = "`transition` reads a GAN's discriminator and auxiliary network, and this model has none";
-            return Err(Problem::new(
-                "inputs.model",
-                cause,
-                "use `implicit-gan` or `c-gan`, or keep the stage to them with `only`",
-            ));
+        let architecture = identity.map(|identity| &identity.architecture);
+        if architecture.is_some_and(|own| Gan::from_description(own).is_none() && !is_autoregressive(own)) {
+            let cause =
+                "`transition` reads a GAN's critics or an autoregressive model's density, and this model has neither";
+            let advice = "use `implicit-gan`, `c-gan` or `autoregressive`, or keep the stage to them with `only`";
+            return Err(Problem::new("inputs.model", cause, advice));
         }
-        let sites = model.map_or(16, |model| model.size).pow(2);
+        if let Some(model) = model.filter(|_| architecture.is_some_and(|own| !is_autoregressive(own))) {
+            outlook::refuse_other_size(self.size, model)?;
+        }
+        let manifest =
+            model.map(|model| Manifest { model: None, size: self.size.unwrap_or(model.size), ..model.clone() });
+        let sites = manifest.as_ref().map_or(16, |manifest| manifest.size).pow(2);
         let work = 5e-7 * (self.temperatures.0.len() * self.samples * sites) as f64;
-        let manifest = model.map(|model| Arc::new(Manifest { model: None, ..model.clone() }));
-        Ok(Outlook { provides: vec![Sort::Table], manifest, work, ..Outlook::default() })
+        Ok(Outlook { provides: vec![Sort::Table], manifest: manifest.map(Arc::new), work, ..Outlook::default() })
     }
 
     fn run(&self, job: &Job) -> Result<()> {
+        let identity = job.input("model")?.manifest()?.and_then(|manifest| manifest.model);
+        let table = if identity.is_some_and(|identity| is_autoregressive(&identity.architecture)) {
+            let (size, temperatures) = (job.manifest()?.size, &self.temperatures.0);
+            fisher::measure(job, &Request { size, temperatures, samples: self.samples, seed: self.seed })?
+        } else {
+            self.read_critics(job)?
+        };
+        table.write(&job.folder().join(TRANSITION))
+    }
+}
+
+fn is_autoregressive(architecture: &Value) -> bool {
+    architecture["family"] == Autoregressive::NAME
+}
+
+impl Transition {
+    fn read_critics(&self, job: &Job) -> Result<Table> {
         let ((model, _), temperatures) = (Trained::<Gan>::read(&job.input("model")?.files)?, &self.temperatures.0);
         let counter = Counter::new(job, temperatures.len() * self.samples);
         let settings = Differences { delta: self.delta, samples: self.samples, seed: self.seed };
@@ -107,6 +140,6 @@ impl Stage for Transition {
             })
         });
         Notes::everywhere(worth.doubt, temperatures).write(job)?;
-        Table::from_iter(rows).write(&job.folder().join(TRANSITION))
+        Ok(Table::from_iter(rows))
     }
 }
