@@ -7,14 +7,14 @@ use crate::project::{Project, read_npy};
 const VALIDATED: &str = "
 sweep: {steps: [1, 300]}
 stages:
-  data: {kind: mcmc, size: 4, temperatures: [0.5, 1, 1.5], samples: 500}
-  held_out: {kind: mcmc, size: 4, temperatures: [0.5, 1.5], samples: 200}
+  data: {kind: mcmc, size: 8, temperatures: [1.5, 2, 2.5], samples: 500}
+  held_out: {kind: mcmc, size: 8, temperatures: [1.5, 2.5], samples: 200}
   model: {kind: train, inputs: {data: data, validation: held_out}, model: autoregressive, steps: $steps}
   unwatched: {kind: train, inputs: {data: data}, model: autoregressive, steps: $steps}
-  generated: {kind: sample, inputs: {model: model}, temperatures: [0.5, 1.5], samples: 200}
+  generated: {kind: sample, inputs: {model: model}, temperatures: [1.5, 2.5], samples: 200}
   scores: {kind: metrics, inputs: {samples: generated, reference: held_out}}
   best: {kind: pick, inputs: {candidates: model, scores: scores}, gather: [steps], best: overlap_energy}
-  final: {kind: sample, inputs: {model: best}, temperatures: 1}
+  final: {kind: sample, inputs: {model: best}, temperatures: 2}
   corrected: {kind: correct, inputs: {samples: final}}
   report: {kind: report, inputs: {results: [model]}}
 ";
@@ -34,7 +34,10 @@ fn validation_scores_as_metrics_does_and_leaves_the_weights_alone() {
     }
     assert!(project.read("results/e/report.html").contains("Validation during training"));
     project.xyexp("run e.yaml --set model.inputs.validation=data").exits(2).says(&["repeats the training data"]);
-    project.xyexp("run e.yaml --set held_out.size=5").exits(2).says(&["validation set is of xy at L = 5"]);
+    project
+        .xyexp("run e.yaml --set held_out.size=5 --set model.model=c-gan")
+        .exits(2)
+        .says(&["validation set is of xy at L = 5"]);
 }
 
 #[test]
@@ -58,14 +61,14 @@ fn only_the_winner_goes_downstream_whichever_way_is_better() {
         .exits(0)
         .says(&["best: candidate[steps=300] wins, with the highest overlap_energy"]);
     project.xyexp("plan e.yaml --set best.best=final_loss").exits(2).says(&["`-final_loss` for the lowest"]);
-    assert_eq!(read_npy::<f32>(&project.export("corrected").join("angles.npy")).0, [1, 500, 4, 4]);
+    assert_eq!(read_npy::<f32>(&project.export("corrected").join("angles.npy")).0, [1, 500, 8, 8]);
     assert_eq!(project.run("corrected --sweep steps=1,2,300"), ["best", "generated[2]", "model[2]", "scores[2]"]);
     project.xyexp("run e.yaml --set best.best=overlap_enrgy").exits(1).says(&["did you mean `overlap_energy`?"]);
 }
 
 #[test]
 fn candidates_of_different_sizes_are_refused_before_any_job() {
-    let sized = VALIDATED.replace("size: 4", "size: $size").replace("sweep: {", "sweep: {size: [4, 5], ");
+    let sized = VALIDATED.replace("size: 8", "size: $size").replace("sweep: {", "sweep: {size: [8, 5], ");
     Project::new(&sized.replace("[steps]", "[steps, size]"))
         .xyexp("run e.yaml")
         .exits(2)

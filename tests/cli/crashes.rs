@@ -32,7 +32,7 @@ fn survivors(project: &Project) -> Vec<String> {
     lines.map(|line| String::from_utf8_lossy(&line).into_owned()).filter(|line| line.contains(folder)).collect()
 }
 
-fn has_checkpoint(project: &Project) -> bool {
+pub fn has_checkpoint(project: &Project) -> bool {
     files_in(&project.path("cache/work")).iter().any(|path| path.ends_with("checkpoint"))
 }
 

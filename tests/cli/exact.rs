@@ -102,7 +102,7 @@ fn the_free_energy_agrees_with_thermodynamic_integration() {
 #[test]
 fn too_few_effective_samples_give_no_number() {
     let project = Project::new(EXACT);
-    project.run("--set steps=1 --set temperatures=0.3 --set samples=2000");
+    project.run("--set steps=1 --set size=32 --set temperatures=0.9 --set samples=2000 --set data.samples=10");
     assert!(
         project.table("corrected", "efficiency.csv").numbers("free_energy").unwrap().iter().all(|value| value.is_nan())
     );
@@ -112,11 +112,11 @@ fn too_few_effective_samples_give_no_number() {
 
 #[test]
 fn metrics_honour_weights_and_repeats() {
-    let scores = "  truth: {kind: mcmc, size: 8, temperatures: 0.9, samples: 20000}
+    let scores = "  truth: {kind: mcmc, size: $size, temperatures: 0.9, samples: 20000}
   scores: {kind: metrics, inputs: {samples: corrected, reference: truth}}
   raw_scores: {kind: metrics, inputs: {samples: raw, reference: truth}}";
     let project = Project::new(&format!("{EXACT}{scores}"));
-    project.run("scores raw_scores --set steps=100 --set temperatures=0.9");
+    project.run("scores raw_scores --set size=12 --set steps=1 --set temperatures=0.9");
     let column = |stage, column| project.table(stage, "metrics.csv").numbers(column).unwrap();
     for method in 0..2 {
         assert!(column("scores", "overlap_energy")[method] > column("scores", "ceiling_overlap_energy")[method] - 3.0);

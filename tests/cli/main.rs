@@ -7,6 +7,7 @@ mod commands;
 mod crashes;
 mod devices;
 mod exact;
+mod from_energy;
 mod honest_errors;
 mod import;
 mod interrupts;

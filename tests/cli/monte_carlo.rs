@@ -3,7 +3,7 @@
 mod critical_points;
 mod discrete;
 mod sticking;
-mod systems;
+pub mod systems;
 
 use std::f64::consts::{PI, TAU};
 

@@ -6,7 +6,7 @@ use rand::seq::IndexedRandom;
 
 use super::*;
 use crate::random::{self, Stream};
-use crate::simd::normals;
+use crate::simd::{LANES, Lanes, normals};
 
 type Cpu = Autodiff<Flex>;
 
@@ -19,8 +19,7 @@ fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
     let (mut layers, mut takes, mut squared) = (Vec::new(), input, false);
     for index in 0..count {
         let outputs = *widths.choose(rng).unwrap();
-        let activation =
-            *[Activation::None, Activation::Leaky, Activation::LeakyAndSquare, Activation::Silu].choose(rng).unwrap();
+        let activation = *[Activation::None, Activation::Leaky, Activation::LeakyAndSquare].choose(rng).unwrap();
         let mut layer = Layer::dense(outputs, activation);
         if !dense {
             let size = takes.size * rng.random_range(1..3) + rng.random_range(0..2);
@@ -99,4 +98,35 @@ fn unit_vectors_match_burns_own_operations() {
     let angles = rows::<Flex>(normals(&mut random::stream("angles", &[]), 3 * 49), 3, &Default::default()) * 3.0;
     let difference = Flex::unit_vectors(angles.clone()) - reference::unit_vectors(angles);
     assert!(difference.abs().max().into_scalar() < 1e-6);
+}
+
+#[test]
+fn the_cpus_perceptron_matches_burns_own_operations() {
+    let mut rng = random::stream("perceptron test", &[]);
+    for (width, layers, count) in [(1, 1, 1), (7, 2, 13), (16, 3, 96), (24, 2, 50), (64, 4, 35)] {
+        let hidden = |index| Layer { skip: index > 0, ..Layer::dense(2 * width, Activation::Gated) };
+        let layers = (0..layers).map(hidden).chain([Layer::dense(2 * LANES, Activation::None)]);
+        let stack = Stack::new(Extent::vector(3 * LANES), layers, Output::Lattice);
+        let weights: Vec<f32> = normals(&mut rng, stack.weight_count()).iter().map(|weight| 0.1 * weight).collect();
+        let [inputs, upstream] = [3, 2].map(|vectors| {
+            normals(&mut rng, count * vectors * LANES).chunks(LANES).map(Lanes::padded).collect::<Vec<_>>()
+        });
+        let evaluate = |network: &dyn Perceptron| {
+            let (mut evaluator, mut outputs, mut of_inputs) = (network.evaluator(), upstream.clone(), inputs.clone());
+            evaluator.forward(&inputs, &mut outputs, true);
+            evaluator.input_gradient(&inputs, &upstream, &mut of_inputs);
+            for _ in 0..2 {
+                evaluator.forward(&inputs, &mut outputs, true);
+                evaluator.add_weight_gradient(&inputs, &upstream);
+            }
+            [Lanes::flat(&outputs).to_vec(), Lanes::flat(&of_inputs).to_vec(), evaluator.weight_gradient()]
+        };
+        let fused = evaluate(&*Flex::perceptron(&stack, &weights, &Default::default()));
+        let reference = evaluate(&perceptron::Reference::<Flex>::new(&stack, &weights, &Default::default()));
+        for (what, fused, reference) in
+            itertools::izip!(["output", "input gradient", "weight gradient"], fused, reference)
+        {
+            assert_close(what, &stack, &fused, &reference);
+        }
+    }
 }

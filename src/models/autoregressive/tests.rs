@@ -1,0 +1,182 @@
+//! The hand-written derivatives against finite differences, and the draws against the density that they report.
+
+use std::f32::consts::{PI, TAU};
+
+use burn::backend::Flex;
+use fearless_simd::dispatch;
+use itertools::Itertools;
+use rand::{Rng, RngExt};
+use serde_json::json;
+
+use super::density::{Density, Wanted, WeightedRows, rows_of};
+use super::lattice::Lattice;
+use super::law::Grid;
+use super::order::Order;
+use super::residuals::Residuals;
+use super::*;
+use crate::random::{self, Stream};
+use crate::simd::{self, LANES, Lanes, normals};
+
+const TEMPERATURE: f32 = 1.1;
+
+/// A model with random weights, and four of its samples.
+struct Fixture {
+    model: Conditionals,
+    order: Order,
+    grid: Grid,
+    weights: Vec<f32>,
+    angles: Vec<Vec<f32>>,
+    drawn_log_densities: Vec<f64>,
+    rng: Stream,
+}
+
+impl Fixture {
+    fn new(system: serde_json::Value, size: usize) -> Self {
+        let model = Autoregressive { width: 7, layers: 2 }.conditionals(&system.try_into().unwrap());
+        let mut rng = random::stream("autoregressive test", &[]);
+        let mut fixture = Self {
+            order: Order::new(size, &model.stencil.offsets),
+            grid: Grid::new(&model.bond, model.stencil.harmonics, TEMPERATURE),
+            weights: normals(&mut rng, model.stack.weight_count()).iter().map(|one| 0.1 * one).collect(),
+            angles: Vec::new(),
+            drawn_log_densities: Vec::new(),
+            model,
+            rng,
+        };
+        let wanted = (0..4).map(|seed| Wanted { temperature: TEMPERATURE, rng: random::stream("draw", &[seed]) });
+        let drawn = fixture.with(&fixture.weights, |density| density.draw(wanted.collect()));
+        fixture.angles = drawn.angles.chunks(size * size).map(<[f32]>::to_vec).collect();
+        fixture.drawn_log_densities = drawn.log_density;
+        fixture
+    }
+
+    fn with<T>(&self, weights: &[f32], work: impl FnOnce(&Density) -> T) -> T {
+        let network = Flex::perceptron(&self.model.stack, weights, &Default::default());
+        work(&Density { model: &self.model, order: &self.order, network: &*network, grid: &self.grid })
+    }
+
+    fn lattices(&self) -> Vec<Lattice> {
+        self.angles.iter().map(|angles| Lattice::from_angles(angles, TEMPERATURE)).collect()
+    }
+
+    /// Holds `gradient` to the change of `loss` along itself, which is where an error would show most.
+    fn assert_gradient(&self, what: &str, gradient: &[f32], loss: impl Fn(&Density) -> f64) {
+        const STEP: f32 = 3e-3;
+        let length = gradient.iter().map(|one| one * one).sum::<f32>().sqrt();
+        let [below, above] = [-STEP, STEP].map(|step| {
+            let moved = self.weights.iter().zip(gradient).map(|(weight, slope)| weight + step * slope / length);
+            self.with(&moved.collect_vec(), &loss)
+        });
+        let change = (above - below) as f32 / (2.0 * STEP);
+        assert!((change / length - 1.0).abs() < 0.01, "{what}: the loss changes by {change}, not {length}");
+    }
+}
+
+fn systems() -> [serde_json::Value; 5] {
+    [
+        json!("xy"),
+        json!({"model": "xy", "harmonics": [0.3, 0, 0.4]}),
+        json!("ising"),
+        json!({"model": "clock", "states": 6}),
+        json!({"model": "potts", "states": 4}),
+    ]
+}
+
+#[test]
+fn the_likelihoods_gradient_is_its_derivative() {
+    for (system, size) in itertools::iproduct!(systems(), [3, 10]) {
+        let fixture = Fixture::new(system.clone(), size);
+        let (lattices, mut weighted) = (fixture.lattices(), WeightedRows::default());
+        rows_of(4, 0..fixture.order.learned).for_each(|row| weighted.add(row, 1.0 + row.lattice as f32));
+        let gradient = fixture.with(&fixture.weights, |density| density.descent(&lattices, &weighted).gradient);
+        fixture.assert_gradient(&system.to_string(), &gradient, |density| density.descent(&lattices, &weighted).loss);
+    }
+}
+
+#[test]
+fn slopes_are_the_derivatives_of_the_log_density_and_of_the_energy() {
+    const STEP: f32 = 0.01;
+    for (system, size) in itertools::iproduct!(&systems()[..2], [3, 7]) {
+        let fixture = Fixture::new(system.clone(), size);
+        let (lattices, bond) = (fixture.lattices(), &fixture.model.bond);
+        fixture.with(&fixture.weights, |density| {
+            let slopes = &density.slopes(&lattices)[0].slopes;
+            for site in 0..size * size {
+                let turned = [-STEP, STEP].map(|step| {
+                    let mut angles = fixture.angles[0].clone();
+                    angles[site] += step;
+                    Lattice::from_angles(&angles, TEMPERATURE)
+                });
+                let derivative = |values: &[f64]| (values[1] - values[0]) as f32 / (2.0 * STEP);
+                let of_density = derivative(&density.log_densities(&turned));
+                let of_energy = derivative(&turned.each_ref().map(|lattice| lattice.log_boltzmann(bond)));
+                assert!((slopes[site] - of_density).abs() < 5e-3, "{system}: {} against {of_density}", slopes[site]);
+                assert!((lattices[0].slope(bond, site) - of_energy).abs() < 5e-3, "{system}: the energy's slope");
+            }
+        });
+    }
+}
+
+#[test]
+fn the_gradient_from_the_energy_is_the_derivative_of_its_loss() {
+    for system in systems() {
+        let fixture = Fixture::new(system.clone(), 6);
+        let involving = fixture.order.turns_involving();
+        let residuals = |density: &Density| match fixture.model.bond.states {
+            Some(_) => {
+                Residuals::of_discrete_spins(density, &involving, fixture.lattices(), 4, &mut fixture.rng.clone())
+            }
+            None => Residuals::of_continuous_spins(density, &fixture.lattices(), 4),
+        };
+        let gradient = fixture.with(&fixture.weights, |density| {
+            let Residuals { lattices, weighted, .. } = residuals(density);
+            density.descent(&lattices, &weighted).gradient
+        });
+        fixture.assert_gradient(&system.to_string(), &gradient, |density| {
+            let Residuals { spread, local, .. } = residuals(density);
+            spread + local
+        });
+    }
+}
+
+#[test]
+fn a_draws_density_is_the_one_that_training_sees() {
+    for (system, size) in itertools::iproduct!(systems(), [3, 4, 9]) {
+        let fixture = Fixture::new(system.clone(), size);
+        let smooth = fixture.with(&fixture.weights, |density| density.log_densities(&fixture.lattices()));
+        for (smooth, drawn) in smooth.iter().zip(&fixture.drawn_log_densities) {
+            assert!((smooth - drawn).abs() < 0.01 * size as f64, "{system} at L = {size}: {drawn} against {smooth}");
+        }
+    }
+}
+
+/// Over draws of any density q, the mean of 1/q inside an interval is that interval's length. The series are also far
+/// sharper than the grid is meant for, where the smooth density would be badly wrong.
+#[test]
+fn draws_follow_exactly_the_density_that_they_report() {
+    const BINS: usize = 40;
+    const ROUNDS: usize = 30_000;
+    let grid = Grid::new(&Bond::of(&System::default()), 2, 100.0);
+    let mut rng = random::stream("law test", &[]);
+    for (first, second, reach) in [(0.0, 0.0, PI), (1.5, -0.8, PI), (400.0, 0.0, 0.12), (60.0, 90.0, 0.12)] {
+        let direction: f32 = rng.random_range(0.0..TAU);
+        let (one, two) = (direction.sin_cos(), (2.0 * direction).sin_cos());
+        let series = [first * one.1, first * one.0, second * two.1, second * two.0].map(|value| Lanes([value; LANES]));
+        let (mut room, mut sums) = (Lanes::zeros(grid.points()), [[0.0; 2]; BINS]);
+        for _ in 0..ROUNDS {
+            let words = std::array::from_fn(|_| rng.next_u64());
+            for draw in dispatch!(simd::level(), simd => grid.draw(simd, &series, &words, &mut room)) {
+                let from_peak = (draw.angle - direction + PI).rem_euclid(TAU) - PI;
+                if let Some(sums) =
+                    sums.get_mut(((from_peak / reach + 1.0) / 2.0 * BINS as f32).floor() as isize as usize)
+                {
+                    let inverse = f64::from(-draw.log_density).exp();
+                    *sums = [sums[0] + inverse, sums[1] + inverse * inverse];
+                }
+            }
+        }
+        let expected = f64::from(2.0 * reach) / BINS as f64 * (ROUNDS * LANES) as f64;
+        let chi_square: f64 = sums.iter().map(|[sum, squares]| (sum - expected).powi(2) / squares).sum();
+        assert!(chi_square < 2.0 * BINS as f64, "χ² is {chi_square} for the series {first}, {second}");
+    }
+}
