@@ -92,11 +92,6 @@ def alone_and_side_by_side() -> None:
     print(f"\nTwo L = 16 trainings side by side each take {together / alone:.2f} times as long as one alone.")
     reached, limit = 300 * 32 * multiplications(16, 16) / alone, sgemm_limit()
     print(f"One alone reaches {2e-9 * reached:.0f} GFLOP/s, {reached / limit:.0%} of sgemm's {2e-9 * limit:.0f}.")
-    for size, samples in [(8, 60_000), (16, 15_000)]:
-        project = study(size, {"model": "autoregressive", "steps": 300}, samples)
-        project.run("model")
-        rate = samples / project.run(cores=1).core_seconds
-        print(f"The autoregressive model draws {rate:,.0f} samples per core-second at L = {size}.")
 
 
 def main() -> None:

@@ -183,8 +183,8 @@ class Gan:
         return torch.remainder(torch.atan2(spins[:, 1], spins[:, 0]) + turn, math.tau)
 
 
-def seconds_each(action: Callable[[], Any], budget: float, device: str) -> float:
-    """The best of five rounds, after a warm-up that also compiles."""
+def seconds_each(action: Callable[[], Any], budget: float, device: str, rounds: int = 5) -> float:
+    """The best of some rounds, after a warm-up that also compiles."""
 
     def timed(count: int) -> float:
         start = time.perf_counter()
@@ -194,9 +194,9 @@ def seconds_each(action: Callable[[], Any], budget: float, device: str) -> float
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / count
 
-    timed(3)
-    count = max(2, int(budget / 5 / timed(3)))
-    return min(timed(count) for _ in range(5))
+    timed(2)
+    count = max(1, int(budget / rounds / timed(1)))
+    return min(timed(count) for _ in range(rounds))
 
 
 def main() -> None:
