@@ -260,7 +260,7 @@ impl<'de> DeserializeSeed<'de> for Seek<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_map(self)
+        deserializer.deserialize_any(self)
     }
 }
 
@@ -268,7 +268,21 @@ impl<'de> Visitor<'de> for Seek<'_> {
     type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a map")
+        formatter.write_str("a map or a list")
+    }
+
+    /// An item of a list is named by its place. It has no key, so only the keys within it have lines.
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<(), A::Error> {
+        if let [place, rest @ ..] = self.path
+            && let Ok(place) = place.parse::<usize>()
+            && !rest.is_empty()
+        {
+            for _ in 0..place {
+                access.next_element::<IgnoredAny>()?;
+            }
+            access.next_element_seed(Seek { path: rest, ..self })?;
+        }
+        Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<(), A::Error> {

@@ -24,8 +24,9 @@ pub fn schema_of<T: JsonSchema>() -> Value {
 /// Parameters that conform to `schema`, as their struct.
 pub fn parse<T: DeserializeOwned>(params: Params, schema: &Value) -> Result<T, Problem> {
     serde_path_to_error::deserialize(Value::Object(params)).map_err(|error| {
-        let field = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
-        Problem::new(&field, format!("`{}`: {}", error.path(), error.inner()), describe(schema, &field))
+        let steps = error.path().iter().map(|step| step.to_string().replace(['[', ']'], "")).collect::<Vec<_>>();
+        let advice = describe(schema, steps.first().map_or("", String::as_str));
+        Problem::new(&steps.join("."), format!("`{}`: {}", error.path(), error.inner()), advice)
     })
 }
 
