@@ -1,12 +1,16 @@
 //! How a kind describes its own numbers and figures. The report draws these descriptions, and knows no physics.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The column that a table over temperatures has. Figures against it shade the interval that training left out.
 pub const TEMPERATURE: &str = "temperature";
 
+/// The column, and the axis, of the lattice's side. Scores of different sizes are not ranked against each other.
+pub const SIZE: &str = "size";
+
 /// Which way a number is better.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Better {
     /// More is better.
@@ -22,12 +26,20 @@ pub struct Column {
     pub name: String,
     /// What an axis calls it.
     pub label: String,
+    /// What a table calls it, if that is shorter.
+    pub heading: Option<String>,
+    /// What it means, in a sentence.
+    pub definition: String,
     /// What it is measured in, if the label does not say.
     pub unit: Option<String>,
     /// For a score, which way is better.
     pub better: Option<Better>,
     /// For a headline score, the second opinion that is shown and tested beside it.
     pub companion: Option<String>,
+    /// For a score, the name of the number that says what a perfect result would score.
+    pub ceiling: Option<String>,
+    /// Whether the terminal leaves it out unless it is asked for.
+    pub is_secondary: bool,
 }
 
 impl Column {
@@ -39,6 +51,11 @@ impl Column {
     /// The same with a unit.
     pub fn in_unit(self, unit: &str) -> Self {
         Self { unit: Some(unit.to_owned()), ..self }
+    }
+
+    /// The same with a heading for tables, and the definition that stands below them.
+    pub fn defined(self, heading: &str, definition: &str) -> Self {
+        Self { heading: Some(heading.to_owned()), definition: definition.to_owned(), ..self }
     }
 
     /// The same as a score.
@@ -53,12 +70,21 @@ impl Column {
 
     /// The label with its unit.
     pub fn title(&self) -> String {
-        self.unit.as_ref().map_or_else(|| self.label.clone(), |unit| format!("{}, in {unit}", self.label))
+        self.with_unit(&self.label)
+    }
+
+    /// The heading with its unit.
+    pub fn short_title(&self) -> String {
+        self.with_unit(self.heading.as_ref().unwrap_or(&self.label))
+    }
+
+    fn with_unit(&self, words: &str) -> String {
+        self.unit.as_ref().map_or_else(|| words.to_owned(), |unit| format!("{words} ({unit})"))
     }
 }
 
 /// How a curve is drawn.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mark {
     /// A line through dots with error bars.
@@ -219,11 +245,19 @@ impl Results {
         Self { summary: Vec::new(), tables: vec![table] }
     }
 
-    /// The description of a summary's number, and the prefix before its name.
+    /// The description of a summary's number, and the prefix before its name. A ceiling has none.
     pub fn summary_column<'a>(&self, name: &'a str) -> Option<(&'a str, &Column)> {
-        let candidates = self.summary.iter().filter_map(|column| Some((name.strip_suffix(&column.name)?, column)));
-        candidates
-            .filter(|(prefix, _)| prefix.is_empty() || prefix.ends_with('_'))
-            .min_by_key(|(prefix, _)| prefix.len())
+        let candidates = self.summary.iter().filter_map(|column| Some((prefix_in(name, &column.name)?, column)));
+        candidates.min_by_key(|(prefix, _)| prefix.len()).filter(|_| !self.is_ceiling(name))
     }
+
+    /// Whether a summary's number is the ceiling of a score.
+    pub fn is_ceiling(&self, name: &str) -> bool {
+        let mut ceilings = self.summary.iter().filter_map(|column| column.ceiling.as_ref());
+        ceilings.any(|ceiling| prefix_in(name, ceiling).is_some())
+    }
+}
+
+fn prefix_in<'a>(name: &'a str, ending: &str) -> Option<&'a str> {
+    name.strip_suffix(ending).filter(|prefix| prefix.is_empty() || prefix.ends_with('_'))
 }

@@ -113,5 +113,5 @@ pub fn duration(seconds: f64) -> String {
 
 /// `text` on one line, without anything that a terminal or an XML parser would act on.
 pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(|letter: char| letter.is_control() || ['\u{fffe}', '\u{ffff}'].contains(&letter), " ")
 }

@@ -7,16 +7,17 @@ use super::differences::{self, JobsByLabels};
 use super::target::Target;
 use super::view::{self, JobResult, View, ViewedJob};
 use super::{past, print, say};
-use crate::report::{Comparison, Format};
+use crate::report::{Comparison, Descriptions, Format, Shown};
 use crate::results::summarised;
 use crate::source::Invalid;
 use crate::stage::Registry;
 use crate::store::Run;
 
-/// Print the summaries of the current jobs, with mean and standard error over a `seed` axis
+/// Print the summaries of the current jobs, with mean and standard error over a `seed` axis; * marks the best
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   xyexp compare limited.yaml --sort overlap_energy --format markdown
+  xyexp compare limited.yaml scores --columns emd_energy,ceiling_emd_energy
   xyexp compare limited.yaml scores --run 12 --run paper")]
 pub struct Compare {
     #[command(flatten)]
@@ -27,7 +28,10 @@ pub struct Compare {
     /// Read this run of `xyexp history`, whatever the file says now; several are shown with what differs
     #[arg(long = "run", value_name = "NUMBER|NAME", conflicts_with_all = ["set", "sweep"])]
     runs: Vec<String>,
-    /// Sort by a column (highest first), or by an axis or `stage` (rising); a leading - reverses that
+    /// Show these columns, or `all` under their names [default: the headline scores; all in CSV and JSON]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// Sort by a column (best first, or highest if it is no score), or by an axis or `stage` (rising); a leading - reverses that
     #[arg(long, value_name = "NAME", allow_hyphen_values = true)]
     sort: Option<String>,
     #[arg(long, value_enum, default_value = "table")]
@@ -39,11 +43,12 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self, kinds: Registry) -> Result<()> {
+        let descriptions = &Descriptions::new(&kinds);
         let (_, views) = view::open(&self.target, &self.runs, &self.stages, kinds)?;
         let mut comparison = Table::new(&views).comparison(&self);
         if let Some(by) = self.sort.as_ref().filter(|_| !comparison.entries.is_empty()) {
             comparison
-                .sort(by)
+                .sort(by, descriptions)
                 .map_err(|advice| Invalid::new(format!("--sort {by}: the table has no such column"), advice))?;
         }
         views.iter().for_each(|view| self.note_gaps(view));
@@ -52,7 +57,21 @@ impl Compare {
         {
             say("note: no stage writes a summary, so there is nothing to compare");
         }
-        print(comparison.render(if self.json { Format::Json } else { self.format })?)
+        let shown = self.choose_columns(&mut comparison)?;
+        print(comparison.render(if self.json { Format::Json } else { self.format }, shown, descriptions)?)
+    }
+
+    fn choose_columns(&self, comparison: &mut Comparison) -> Result<Shown<'_>, Invalid> {
+        if self.columns.is_empty() {
+            return Ok(Shown::Headlines(self.sort.as_deref().map(|by| by.trim_start_matches('-'))));
+        }
+        if self.columns != ["all"] && !comparison.entries.is_empty() {
+            if let Some((name, advice)) = comparison.unknown_column(&self.columns) {
+                return Err(Invalid::new(format!("--columns {name}: the table has no such column"), advice));
+            }
+            comparison.keep_columns(&self.columns);
+        }
+        Ok(Shown::Verbatim)
     }
 
     fn chosen<'v>(&self, view: &'v View) -> impl Iterator<Item = &'v ViewedJob> {
@@ -119,11 +138,11 @@ impl<'a> Table<'a> {
                 command.chosen(view).filter_map(|job| Some(summarised(&job.stage, &job.axes, job.record()?)));
             for mut entry in Comparison::new(summaries).entries {
                 for parameter in &differing {
-                    let cell = parameter.cell(self.jobs[place].matching(&parameter.stage, &entry.axes));
-                    entry.axes.insert(parameter.column(), cell);
+                    let cell = parameter.cell(self.jobs[place].matching(&parameter.stage, &entry.case.axes));
+                    entry.case.axes.insert(parameter.column(), cell);
                 }
                 if has_several {
-                    entry.axes.shift_insert(0, self.run_column.to_owned(), self.run_labels[place].clone());
+                    entry.case.axes.shift_insert(0, self.run_column.to_owned(), self.run_labels[place].clone());
                 }
                 whole.entries.push(entry);
             }

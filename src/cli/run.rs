@@ -16,7 +16,7 @@ use super::{cache, outcomes, past, print, say};
 use crate::engine::slurm::{self, Frozen, Site, Slurm};
 use crate::engine::{self, Executor, Local, Outcome, RunContext, Status, Work};
 use crate::experiment::Experiment;
-use crate::report::Format;
+use crate::report::{Descriptions, Format, Shown};
 use crate::results::{ResultsFolder, comparison_of};
 use crate::source::Invalid;
 use crate::stage::{DeviceChoice, Interrupted, Registry};
@@ -130,7 +130,7 @@ impl Run {
         slurm::retire(store, false);
         let number = recording.number();
         let recorded = recording.finish(&conclusion.outcomes, conclusion.ending());
-        self.show(experiment, store, &conclusion.outcomes)?;
+        self.show(experiment, store, &conclusion.outcomes, &kinds)?;
         let (tally, took) = (outcomes::tally(&conclusion.outcomes), text::duration(started.elapsed().as_secs_f64()));
         say(format_args!("{tally} in {took} (run {number})"));
         if !self.detach {
@@ -174,11 +174,12 @@ impl Run {
         })
     }
 
-    fn show(&self, experiment: &Experiment, store: &Store, outcomes: &[Outcome]) -> Result<()> {
+    fn show(&self, experiment: &Experiment, store: &Store, outcomes: &[Outcome], kinds: &Registry) -> Result<()> {
         if self.json {
             outcomes::print_json(experiment, outcomes)?;
         } else {
-            print(comparison_of(experiment, outcomes).render(Format::Table)?)?;
+            let comparison = comparison_of(experiment, outcomes);
+            print(comparison.render(Format::Table, Shown::Headlines(None), &Descriptions::new(kinds))?)?;
         }
         outcomes::say_remarks(experiment, outcomes);
         outcomes::say_notes(experiment, store, outcomes);

@@ -4,7 +4,6 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use crate::experiment::{Experiment, StageId};
-use crate::text;
 
 /// All that leads to `stage`.
 pub fn describe(experiment: &Experiment, stage: StageId) -> Value {
@@ -27,21 +26,6 @@ pub fn describe(experiment: &Experiment, stage: StageId) -> Value {
 }
 
 fn describe_stage(experiment: &Experiment, id: StageId) -> Value {
-    let stage = &experiment.stages[id];
-    let jobs = stage.jobs.iter().map(|&job| &experiment.jobs[job]).collect_vec();
-    let mut described = json!({"kind": stage.kind.about().name, "jobs": jobs.len(), "axes": {}, "params": {}});
-    for axis in &stage.axes {
-        described["axes"][axis] = distinct(jobs.iter().map(|job| job.axes[axis].clone()));
-    }
-    // The jobs of one stage may be of different models, each with parameters of its own.
-    for name in jobs.iter().filter_map(|job| job.params.as_object()).flat_map(Map::keys).unique() {
-        let using = jobs.iter().filter(|job| !job.outlook.unused.contains(name));
-        described["params"][name] = distinct(using.filter_map(|job| job.params.get(name)).map(text::brief));
-    }
-    described["inputs"] = distinct(experiment.sources(id).map(|source| experiment.stages[source].name.clone()));
-    described
-}
-
-fn distinct(values: impl Iterator<Item = String>) -> Value {
-    values.unique().sorted_by(|a, b| text::compare_labels(a, b)).collect()
+    let inputs = experiment.sources(id).map(|source| &experiment.stages[source].name).sorted().dedup().collect_vec();
+    json!({"kind": experiment.stages[id].kind.about().name, "inputs": inputs})
 }

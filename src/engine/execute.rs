@@ -86,6 +86,7 @@ impl Execution<'_> {
             params: experiment.jobs[resolved.job].params.clone(),
             inputs: resolved.inputs(store)?,
             experiment: resolved.recipe.experiment.clone(),
+            predecessors: resolved.predecessors(store)?,
             project: experiment.project.clone(),
             output: claim.output(),
             scratch: claim.scratch(),

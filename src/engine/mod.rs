@@ -8,6 +8,7 @@ mod failure;
 mod in_process;
 mod outcome;
 mod plan;
+mod predecessors;
 mod progress;
 mod resolve;
 mod schedule;

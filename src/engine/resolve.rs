@@ -9,8 +9,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::describe::describe;
+use super::predecessors::Predecessors;
 use crate::experiment::{ById, Experiment, Feed, JobId};
-use crate::stage::{Artifact, Cost, Input, Sort};
+use crate::stage::{Artifact, Cost, Input, Predecessor, Sort};
 use crate::store::{GatheredJob, Hash, InputContent, Recipe, Record, Store};
 
 /// A job whose inputs are all there.
@@ -19,6 +20,8 @@ pub struct Resolved {
     pub key: Hash,
     pub recipe: Recipe,
     inputs: BTreeMap<String, ResolvedInput>,
+    /// Only for a job that surveys the experiment.
+    predecessors: Option<Predecessors>,
 }
 
 impl Resolved {
@@ -30,6 +33,10 @@ impl Resolved {
             inputs.insert(name.clone(), Input { gathered: input.gathered, artifacts });
         }
         Ok(inputs)
+    }
+
+    pub fn predecessors(&self, store: &Store) -> Result<Vec<Predecessor>> {
+        self.predecessors.as_ref().map_or(Ok(Vec::new()), |predecessors| predecessors.open(store))
     }
 }
 
@@ -69,11 +76,8 @@ impl Handed {
     fn in_recipe(&self) -> GatheredJob {
         let mut job = GatheredJob { axes: self.axes.clone(), content: self.record.content(), stage: None, took: None };
         if let Some(Background { stage, cost }) = &self.background {
-            let provenance = &self.record.provenance;
-            let mut took = json!([provenance.seconds, provenance.core_seconds(), provenance.device, cost]);
-            took.sort_all_objects();
             job.stage = Some(stage.clone());
-            job.took = Some(took);
+            job.took = Some(json!([cost.sampling, cost.training]));
         }
         job
     }
@@ -88,9 +92,6 @@ impl Handed {
         };
         if let Some(Background { stage, cost }) = &self.background {
             artifact.stage.clone_from(stage);
-            artifact.seconds = record.provenance.seconds;
-            artifact.core_seconds = record.provenance.core_seconds();
-            artifact.device.clone_from(&record.provenance.device);
             artifact.cost = *cost;
         }
         Ok(artifact)
@@ -139,7 +140,14 @@ impl<'a> Resolver<'a> {
             recipe.inputs.insert(name.clone(), input.content());
             inputs.insert(name.clone(), input);
         }
-        Ok(Some(Resolved { job, key: recipe.hash(), recipe, inputs }))
+        let mut predecessors = None;
+        if let Some(described) = &mut recipe.experiment {
+            predecessors = Predecessors::of(job, self.experiment, |earlier| self.results[earlier].clone());
+            let Some(found) = &predecessors else { return Ok(None) };
+            described["jobs"] = json!(found.hash());
+            described.sort_all_objects();
+        }
+        Ok(Some(Resolved { job, key: recipe.hash(), recipe, inputs, predecessors }))
     }
 
     /// For each of `jobs`, a hash of its own recipe and those of all before it: an identity that needs no result.

@@ -1,6 +1,5 @@
 //! Spreads each stage over its axes, and has its kind check every job.
 
-use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -17,6 +16,7 @@ use super::resources::Resources;
 use super::spec::{Feed, JobSpec, StageSpec};
 use super::stages::{self, Connection, Declaration, Gather};
 use super::sweep::{Point, Sweep};
+use crate::figures::Results;
 use crate::source::Fault;
 use crate::stage::{Params, Problem, Registry, Sort, Surroundings, job_name, parameters};
 use crate::text;
@@ -265,7 +265,7 @@ impl<'a> Expansion<'a> {
         // The order of axes and labels in the file must not reach a key.
         let axes_by_name = source.axes.iter().sorted().collect_vec();
         for jobs in relation.values_mut() {
-            jobs.sort_by(|&a, &b| compare_on(&axes_by_name, &self.built.jobs[a], &self.built.jobs[b]));
+            jobs.sort_by(|&a, &b| self.built.jobs[a].compare_on(&axes_by_name, &self.built.jobs[b]));
         }
         Ok(Supply { connection, relation, gathered: gathers || connection.is_list })
     }
@@ -315,7 +315,9 @@ impl<'a> Expansion<'a> {
             params.insert(name.clone(), self.resolve(name, written, point)?);
         }
         parameters::conform(&mut params, declaration.kind.schema())?;
-        let mut surroundings = Surroundings { project: self.project, inputs: BTreeMap::new() };
+        let stages =
+            declaration.kind.about().capabilities.surveys_experiment.then(|| self.input_stages(declaration, &inputs));
+        let mut surroundings = Surroundings { project: self.project, inputs: BTreeMap::new(), stages };
         for (name, feed) in &inputs {
             surroundings.inputs.insert(name, feed.jobs.iter().map(|&job| &self.built.jobs[job].outlook).collect());
         }
@@ -324,6 +326,26 @@ impl<'a> Expansion<'a> {
         params.sort_all_objects();
         let (stage, axes) = (self.built.stages.next_id(), self.sweep.labels(point));
         Ok(JobSpec { stage, axes, params, outlook, inputs, resources })
+    }
+
+    /// The stages that a job's inputs name, each with what its kind says of its results, unless a plugin makes those.
+    fn input_stages(
+        &self,
+        declaration: &Declaration,
+        inputs: &BTreeMap<String, Feed>,
+    ) -> BTreeMap<&str, Option<&Results>> {
+        let mut described = BTreeMap::new();
+        for name in declaration.inputs.iter().flat_map(|connection| &connection.stages) {
+            let stage = &self.built.stages[self.stage_ids[name.as_str()]];
+            described.insert(stage.name.as_str(), Some(&stage.kind.about().results));
+        }
+        for job in inputs.values().flat_map(|feed| &feed.jobs).map(|&job| &self.built.jobs[job]) {
+            let stage = &self.built.stages[job.stage];
+            if job.outlook.capabilities.unwrap_or(stage.kind.about().capabilities).external {
+                described.insert(&stage.name, None);
+            }
+        }
+        described
     }
 
     /// What is `written` under the key `field`, without references.
@@ -341,12 +363,6 @@ fn feeds(supplies: &[Supply], combination: &Combination) -> BTreeMap<String, Fee
         feed.gathered |= supply.gathered;
     }
     inputs
-}
-
-/// Orders two jobs of one stage by the first of `axes` on which their labels differ.
-fn compare_on(axes: &[&String], a: &JobSpec, b: &JobSpec) -> Ordering {
-    let mut orders = axes.iter().map(|&axis| text::compare_labels(&a.axes[axis], &b.axes[axis]));
-    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
 fn size(value: &Value) -> usize {

@@ -1,5 +1,6 @@
 //! The stages and jobs of a checked experiment.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use serde_json::Value;
 use super::ids::{JobId, StageId};
 use super::resources::Resources;
 use crate::stage::{Axes, Kind, Outlook};
+use crate::text;
 
 /// A stage as the experiment specifies it.
 pub struct StageSpec {
@@ -40,6 +42,12 @@ pub struct JobSpec {
 }
 
 impl JobSpec {
+    /// Orders two jobs of one stage by the first of `axes` on which their labels differ.
+    pub fn compare_on(&self, axes: &[&String], other: &Self) -> Ordering {
+        let mut orders = axes.iter().map(|&axis| text::compare_labels(&self.axes[axis], &other.axes[axis]));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
     /// The jobs that it reads.
     pub fn parents(&self) -> impl Iterator<Item = JobId> {
         self.inputs.values().flat_map(|feed| &feed.jobs).copied()

@@ -5,15 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::comparison::{Comparison, Entry, show};
-use super::literature::{Selection, Sheet, selects};
-use super::overview::Overview;
-use crate::figures::Results;
+use super::study::Study;
+use super::tables::{Comparison, Entry, Labels, Precision, Role, Row, Sheet, selects};
+use crate::figures::{Column, Results};
 use crate::stats::Difference;
 use crate::text;
 
 /// Equal things get a verdict this often.
-const SIGNIFICANCE: f64 = 0.05;
+pub const SIGNIFICANCE: f64 = 0.05;
 
 pub const CAPTION: &str = "A difference counts when Student's t over seeds gives p < 0.05, paired where both sides have \
     the same seeds. A score that has a second opinion is followed by it, tested the way that is better there.";
@@ -27,9 +26,9 @@ pub struct Claim {
     /// The stage of both rows.
     stage: Value,
     /// The labels of the row that should be higher.
-    higher: Selection,
+    higher: Labels,
     /// The labels of the row that should be lower.
-    lower: Selection,
+    lower: Labels,
     /// The columns in which it should be. By default, the headline scores of the stage's kind.
     #[serde(default)]
     columns: Vec<String>,
@@ -42,9 +41,53 @@ struct Test {
     expects_larger: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Verdict {
+    Holds,
+    Fails,
+    Unclear,
+    OneSeed,
+    NoRows,
+}
+
+impl Verdict {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Holds => "holds",
+            Self::Fails => "the opposite holds",
+            Self::Unclear => "no clear difference",
+            Self::OneSeed => "needs more than one seed, with results that differ",
+            Self::NoRows => "not tested: it needs exactly one row with this column on each side",
+        }
+    }
+
+    pub fn role(self) -> Role {
+        match self {
+            Self::Holds => Role::Holds,
+            Self::Fails => Role::Fails,
+            Self::Unclear | Self::OneSeed | Self::NoRows => Role::Plain,
+        }
+    }
+}
+
+/// What came of one test.
+pub struct Tested {
+    /// The column in words.
+    pub column: String,
+    pub verdict: Verdict,
+    /// Both are empty where they are unknown.
+    difference: String,
+    p_value: String,
+}
+
+pub struct Judged {
+    pub says: String,
+    pub tests: Vec<Tested>,
+}
+
 impl Claim {
-    fn row<'a>(&self, labels: &Selection, comparison: &'a Comparison) -> Option<&'a Entry> {
-        comparison.entries.iter().filter(|entry| selects(&self.stage, labels, entry)).exactly_one().ok()
+    fn row<'a>(&self, labels: &Labels, comparison: &'a Comparison) -> Option<&'a Entry> {
+        comparison.entries.iter().filter(|entry| selects(&self.stage, labels, &entry.case)).exactly_one().ok()
     }
 
     fn tests(&self, results: &Results) -> Vec<Test> {
@@ -71,37 +114,48 @@ impl Claim {
         tests
     }
 
-    /// A row of the table for each column that it is tested in, with its CSS class.
-    fn verdicts(&self, comparison: &Comparison, overview: &Overview) -> Vec<(&'static str, Vec<String>)> {
-        let (higher, lower) = (self.row(&self.higher, comparison), self.row(&self.lower, comparison));
+    pub fn judge(&self, study: &Study) -> Judged {
+        let (higher, lower) = (self.row(&self.higher, &study.comparison), self.row(&self.lower, &study.comparison));
         let undescribed = Results::default();
-        let results = higher.or(lower).map_or(&undescribed, |entry| overview.results_of(&entry.stage));
-        let mut rows = Vec::new();
-        for Test { column, expects_larger } in self.tests(results) {
-            let says = text::label(&self.says);
-            let [Some(first), Some(second)] = [higher, lower].map(|entry| entry?.repeats.get(&column)) else {
-                let verdict = "not tested: it needs exactly one row with this column on each side".to_owned();
-                rows.push(("", vec![says, column, verdict, String::new(), String::new()]));
+        let results = higher.or(lower).map_or(&undescribed, |entry| study.results_of(&entry.case.stage));
+        let mut tests = Vec::new();
+        for Test { column: name, expects_larger } in self.tests(results) {
+            let plain = Column::new(&name, &name);
+            let (prefix, described) = results.summary_column(&name).unwrap_or(("", &plain));
+            let column = study.names.in_zone(described, prefix).title();
+            let [Some(first), Some(second)] = [higher, lower].map(|entry| entry?.repeats.get(&name)) else {
+                tests.push(Tested {
+                    column,
+                    verdict: Verdict::NoRows,
+                    difference: String::new(),
+                    p_value: String::new(),
+                });
                 continue;
             };
             let Difference { estimate, p_value, is_paired } = Difference::between(first, second);
-            let (class, verdict) = match p_value {
-                _ if p_value.is_nan() => ("", "needs more than one seed, with results that differ"),
-                SIGNIFICANCE.. => ("", "no clear difference"),
-                _ if (estimate.value > 0.0) == expects_larger => ("holds", "holds"),
-                _ => ("fails", "the opposite holds"),
+            let verdict = match p_value {
+                _ if p_value.is_nan() => Verdict::OneSeed,
+                SIGNIFICANCE.. => Verdict::Unclear,
+                _ if (estimate.value > 0.0) == expects_larger => Verdict::Holds,
+                _ => Verdict::Fails,
             };
-            let scale = first.values().fold(0.0, |largest, value| value.abs().max(largest));
+            let difference = Precision::of(described, first.values().chain(second.values()).copied()).show(&estimate);
             let pairing = if is_paired { "paired" } else { "unpaired" };
             let p_value = if p_value.is_nan() { String::new() } else { format!("{p_value:.4}, {pairing}") };
-            rows.push((class, vec![says, column, verdict.to_owned(), show(&estimate, scale), p_value]));
+            tests.push(Tested { column, verdict, difference, p_value });
         }
-        rows
+        Judged { says: text::label(&self.says), tests }
     }
 }
 
-pub fn verdicts(claims: &[Claim], comparison: &Comparison, overview: &Overview) -> Option<Sheet> {
-    let rows = claims.iter().flat_map(|claim| claim.verdicts(comparison, overview)).collect_vec();
-    let header = ["claim", "column", "verdict", "difference", "p"].map(str::to_owned).to_vec();
-    (!rows.is_empty()).then_some(Sheet { header, rows, naming: 3 })
+/// A row for each test of each claim.
+pub fn sheet(claims: &[Judged]) -> Sheet {
+    let mut rows = Vec::new();
+    for Judged { says, tests } in claims {
+        for Tested { column, verdict, difference, p_value } in tests {
+            let labels = vec![says.clone(), column.clone(), verdict.in_words().to_owned()];
+            rows.push(Row { role: verdict.role(), ..Row::new(labels, [difference.clone(), p_value.clone()]) });
+        }
+    }
+    Sheet::plain(&["claim", "column", "verdict"], &["difference", "p"], rows)
 }

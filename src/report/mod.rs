@@ -1,29 +1,27 @@
 //! Tables, figures, and the HTML page that draws whatever its inputs hold.
 
-mod cases;
-mod chart;
+mod automatic;
 mod claims;
-mod comparison;
+mod configurations;
 mod cost;
 mod curves;
-mod heat_map;
-mod lattice;
-mod literature;
+mod declared;
+mod drawing;
+mod findings;
+mod frame;
+mod maps;
+mod names;
 pub mod notes;
-mod overview;
 mod page;
-mod tabulate;
+mod plotting;
+mod section;
+mod selection;
+mod study;
+mod tables;
 
-pub use claims::Claim;
-pub use comparison::{Comparison, Summarised};
-pub use lattice::Picturing;
-pub use literature::Published;
-pub use page::Page;
-pub use tabulate::{Format, spreadsheet_text};
+pub use configurations::Picturing;
+pub use declared::Wishes;
+pub use page::{is_picture, write};
+pub use tables::{Comparison, Descriptions, Format, Shown, Summarised, spreadsheet_text};
 
-/// Some SVG panels that belong together, each with the name that its file ends in.
-#[derive(serde::Serialize)]
-struct Figure {
-    title: String,
-    panels: Vec<(String, String)>,
-}
+pub const PAGE: &str = "report.html";

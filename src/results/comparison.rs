@@ -20,7 +20,7 @@ pub fn comparison_of(experiment: &Experiment, outcomes: &[Outcome]) -> Compariso
 }
 
 pub fn summarised<'a>(stage: &'a str, axes: &'a Axes, record: &'a Record) -> Summarised<'a> {
-    Summarised { stage, axes, summary: &record.summary, key: Some(record.key.to_string()) }
+    Summarised { stage, kind: record.kind(), axes, summary: &record.summary, key: Some(record.key.to_string()) }
 }
 
 /// A column, by its name and by how many later ones have that name too: an axis may be called `n`, like the count.

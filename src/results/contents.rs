@@ -11,6 +11,7 @@ use super::inventory::TOP;
 use super::join::{Cells, Piece, join_tables};
 use crate::experiment::{Experiment, StageSpec};
 use crate::formats::files::copy_out;
+use crate::report::is_picture;
 use crate::stage::Axes;
 use crate::store::{Hash, Record, Store};
 use crate::text;
@@ -51,7 +52,8 @@ impl FinishedStage<'_> {
     /// The hash of all that its files are made from.
     pub fn digest(&self) -> Hash {
         let jobs = self.jobs.iter().map(|job| (job.axes, job.record.content())).collect_vec();
-        Hash::of(&(env!("CARGO_PKG_VERSION"), is_report(self.stage), jobs))
+        let has_pictures = self.jobs.iter().flat_map(|job| job.record.files.keys()).any(|file| is_picture(file));
+        Hash::of(&(env!("CARGO_PKG_VERSION"), is_report(self.stage), has_pictures, jobs))
     }
 
     /// Writes its files below `root` as they will lie in the results folder, and returns their names.
@@ -60,7 +62,7 @@ impl FinishedStage<'_> {
         let mut tables = BTreeMap::<String, Vec<Piece>>::new();
         for &FinishedJob { axes, record } in &self.jobs {
             for file in record.files.keys() {
-                if is_report(self.stage) {
+                if is_report(self.stage) || is_picture(file) {
                     let labels = if self.place == TOP { String::new() } else { folder_name(axes) };
                     let name = joined(&[&self.place, &labels, file]);
                     copy_out(&store.file(record, file)?, &root.join(&name))?;

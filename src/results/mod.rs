@@ -1,4 +1,4 @@
-//! The results folder: the report, the comparison, and each stage's tables joined over its axes.
+//! The results folder: the report with its figures and tables, the comparison, and each stage's tables and pictures.
 //!
 //! The folder is made of parts, one for each stage. A run replaces the parts of its own stages and no others, and the
 //! inventory tells xyexp's files from everybody else's.
@@ -20,6 +20,7 @@ use rustix::fs::Access;
 
 use crate::engine::Outcome;
 use crate::experiment::Experiment;
+use crate::report::PAGE;
 use crate::source::Invalid;
 use crate::stage::Sort;
 use crate::store::{Hash, Store, hash_file};
@@ -30,7 +31,6 @@ pub use comparison::{comparison_of, summarised};
 pub use contents::folder_name;
 pub use join::{Cells, Piece, join_tables};
 
-const REPORT: &str = "report.html";
 const COMPARISON: &str = "comparison.csv";
 const ELSEWHERE: &str = "move it away, or choose another folder with --out";
 
@@ -83,7 +83,7 @@ impl ResultsFolder {
         for aside in publication.write(store).with_context(|| failure(&folder))? {
             (self.note)(&format!("{} had been edited, and is kept as {}", aside.from.display(), aside.to.display()));
         }
-        Ok(Some(if publication.has_report() { folder.join(REPORT) } else { folder }))
+        Ok(Some(if publication.has_report() { folder.join(PAGE) } else { folder }))
     }
 }
 
@@ -102,7 +102,7 @@ fn foreseen_obstacle(experiment: &Experiment, folder: &Path) -> Option<String> {
     for (stage, place) in experiment.stages.iter().zip(contents::places(experiment)) {
         let has_tables = stage.jobs.iter().any(|&job| experiment.jobs[job].outlook.provides.contains(&Sort::Table));
         if place == TOP {
-            in_the_way.push(REPORT.to_owned());
+            in_the_way.push(PAGE.to_owned());
         } else if has_tables && !folder.join(&place).is_dir() {
             in_the_way.push(place);
         }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::contents::{self, FinishedJob, FinishedStage};
@@ -14,7 +14,7 @@ use super::replace::{self, SetAside, Staging};
 use super::{COMPARISON, comparison};
 use crate::engine::Outcome;
 use crate::experiment::{Experiment, JobId};
-use crate::report::{Format, spreadsheet_text};
+use crate::report::spreadsheet_text;
 use crate::store::{Record, Store};
 
 pub struct Publication<'a> {
@@ -63,6 +63,10 @@ impl<'a> Publication<'a> {
             part.files = finished.write(store, staging.path())?;
             staged.extend(part.files.iter().cloned());
         }
+        // A stage may be named `tables` or `figures`, and then shares that folder with the report.
+        if let Some(name) = next.parts.values().flat_map(|part| &part.files).duplicates().next() {
+            bail!("a stage and the report both have a file {name}; give one of them another name");
+        }
         if writes_comparison {
             fs::write(staging.path().join(COMPARISON), &next.comparison)?;
             staged.push(COMPARISON.to_owned());
@@ -110,6 +114,6 @@ impl<'a> Publication<'a> {
             self.stages.iter().flat_map(|finished| finished.stage.jobs.iter().copied()).collect();
         let own = self.outcomes.iter().filter(|outcome| jobs.contains(&outcome.job)).cloned().collect_vec();
         let comparison = comparison::comparison_of(self.experiment, &own);
-        if comparison.entries.is_empty() { Ok(String::new()) } else { comparison.render(Format::Csv) }
+        if comparison.entries.is_empty() { Ok(String::new()) } else { comparison.csv() }
     }
 }

@@ -24,7 +24,7 @@ pub struct Capabilities {
     pub external: bool,
     /// It must not be stopped before a time limit: it could not go on, and nothing is known of how long it takes.
     pub needs_all_its_time: bool,
-    /// It gathers every axis, and is also handed the names and timings of its inputs and the experiment itself.
+    /// It gathers every axis, and is also handed the names of its inputs, its predecessors and the experiment itself.
     pub surveys_experiment: bool,
 }
 

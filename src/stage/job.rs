@@ -53,14 +53,35 @@ pub struct Artifact {
     pub axes: Axes,
     /// Its stage's name. Only a report is told this and what follows, since all that is told is in the key.
     pub stage: String,
+    /// What it cost together with the jobs that it came from.
+    pub cost: Cost,
+}
+
+/// A job that a report comes from, directly or not.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Predecessor {
+    /// Its stage's name.
+    pub stage: String,
+    /// Its labels.
+    pub axes: Axes,
+    /// The parameters that had an effect, with long lists cut to their ends.
+    pub params: BTreeMap<String, String>,
+    /// Its key.
+    pub key: String,
     /// How long it took.
     pub seconds: f64,
     /// The same, times the cores that it had.
     pub core_seconds: f64,
     /// Where it ran.
     pub device: String,
-    /// What it cost together with the jobs that it came from.
-    pub cost: Cost,
+    /// Whether its result is a trained model.
+    pub is_model: bool,
+    /// The places among the predecessors of the jobs that it read, in the order of its kind's inputs.
+    pub parents: Vec<usize>,
+    /// Its log, which may be gone.
+    pub log: PathBuf,
+    /// Its files, if it is the set of configurations in equilibrium that stands for its system and size.
+    pub true_samples: Option<BTreeMap<String, PathBuf>>,
 }
 
 /// The core-seconds behind a result.
@@ -104,6 +125,8 @@ pub struct Order {
     pub inputs: BTreeMap<String, Input>,
     /// For a report: the resolved experiment.
     pub experiment: Option<Value>,
+    /// For a report: every job that it comes from, by stage and then by labels.
+    pub predecessors: Vec<Predecessor>,
     /// The folder that relative paths start from.
     pub project: PathBuf,
     /// The empty folder whose files become the artifact. After a resume it holds what the job left there.
@@ -199,7 +222,7 @@ impl<'a> Job<'a> {
             }
         }
         let inputs = stored.iter().map(|(&name, outlooks)| (name, outlooks.iter().collect())).collect();
-        let (checked, outlook) = check(&Surroundings { project: &self.order.project, inputs })?;
+        let (checked, outlook) = check(&Surroundings { project: &self.order.project, inputs, stages: None })?;
         if let Some(manifest) = &outlook.manifest {
             self.manifest.get_or_init(|| manifest.clone());
         }

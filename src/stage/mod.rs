@@ -24,7 +24,8 @@ use crate::formats::Manifest;
 pub use capabilities::{Capabilities, GpuUse};
 pub use device::{Device, DeviceChoice};
 pub use job::{
-    Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, Progress, SEED, SUMMARY, Summary, job_name,
+    Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, Predecessor, Progress, SEED, SUMMARY, Summary,
+    job_name,
 };
 pub(crate) use job::{Asides, RESUMED};
 
@@ -198,6 +199,9 @@ pub struct Surroundings<'a> {
     pub project: &'a Path,
     /// The outlooks of the jobs behind each input.
     pub inputs: BTreeMap<&'a str, Vec<&'a Outlook>>,
+    /// Only for a kind that surveys the experiment, and only before any job starts: the stages that its inputs name,
+    /// each with what its kind says of its results. Of another program's, nothing is known.
+    pub stages: Option<BTreeMap<&'a str, Option<&'a Results>>>,
 }
 
 impl Surroundings<'_> {

@@ -35,7 +35,10 @@ fn refuse_other_systems(system: &System) -> Result<(), Problem> {
 }
 
 fn results() -> Results {
-    let transition = Column::new("t_bkt", "fitted transition: T");
+    let transition = Column::new("t_bkt", "BKT temperature")
+        .defined("T_BKT", "The temperature at which the helicity modulus best follows its logarithmic law over sizes.");
+    let misfit = Column::new("chi2_per_dof", "χ² per degree of freedom")
+        .defined("χ²/dof", "The fit's χ² for each degree of freedom, which is near 1 where the law holds.");
     let plot = Plot {
         split: Split::Curves(Column::new("size", "L")),
         guide: Some(Guide { label: "2T/π".into(), slope: std::f64::consts::FRAC_2_PI }),
@@ -50,9 +53,7 @@ fn results() -> Results {
         plots: vec![plot],
         ..TableDescription::default()
     };
-    Results {
-        summary: vec![transition, Column::new("chi2_per_dof", "χ² per degree of freedom")], tables: vec![table]
-    }
+    Results { summary: vec![transition, misfit], tables: vec![table] }
 }
 
 impl Stage for Bkt {

@@ -53,7 +53,9 @@ fn crossing_row(&Crossing { sizes: [small, large], temperature }: &Crossing) -> 
 }
 
 fn results() -> Results {
-    let (critical, eta) = (Column::new("t_c", "critical temperature"), Column::new("eta", "η"));
+    let critical = Column::new("t_c", "critical temperature")
+        .defined("T_c", "Where the Binder cumulants of the two largest sizes cross.");
+    let eta = Column::new("eta", "η").defined("η", "From the susceptibility's growth as L^(2 − η) at T_c.");
     let by_size = |y: Column, headline: &Column| Plot {
         split: Split::Curves(Column::new("size", "L")),
         headline: Some(headline.clone()),

@@ -56,7 +56,7 @@ pub fn description() -> TableDescription {
     TableDescription {
         file: OBSERVABLES.into(),
         title: "Observables".into(),
-        caption: "Bars are one standard error.".into(),
+        caption: "Thermal averages against T.".into(),
         rank: 30,
         plots: drawn.map(|column| Plot::against_temperature(column, Mark::Bars)).collect(),
         ..TableDescription::default()

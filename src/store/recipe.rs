@@ -50,7 +50,7 @@ pub struct GatheredJob {
     /// Its labels on the gathered axes.
     pub axes: BTreeMap<String, String>,
     pub content: Hash,
-    /// Only a job that surveys the experiment is told the stage, and what the result took.
+    /// Only a job that surveys the experiment is told the stage, and what the result cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
     /// A list that is only hashed and compared. Records of earlier versions have other items in it.

@@ -61,7 +61,7 @@ fn the_results_folder_drops_its_own_old_files_and_keeps_the_users() {
     let project = Project::new(STUDY);
     project.write("out/notes.txt", "mine");
     let table = project.xyexp("run e.yaml --out out").exits(0).out;
-    assert!(table.contains("ceiling_overlap_energy") && table.lines().count() == 5, "{table}");
+    assert!(table.contains("ceiling") && table.lines().count() == 6, "{table}");
     assert!(project.read("out/scores/metrics.csv").starts_with("gamma,training,size,temperature"));
     std::fs::remove_file(project.path("out/report.html")).unwrap();
     project.run("--out out");

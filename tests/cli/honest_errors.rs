@@ -224,9 +224,10 @@ stages:
         claim(2, 400, "worse"),
     ));
     project.run("");
-    let page = project.read("results/e/report.html");
-    let count = |class: &str, says: &str| page.matches(&format!("<tr class=\"{class}\"><td>{says}</td>")).count();
-    let (verdicts, tests) = (count("holds", "equal") + count("fails", "equal"), page.matches("<td>equal</td>").count());
+    let rows = crate::report::rows(&project.read("results/e/report.html"));
+    let count = |class: &str, says: &str| rows.iter().filter(|row| row.class == class && row.cells[0] == says).count();
+    let verdicts = count("holds", "equal") + count("fails", "equal");
+    let tests = verdicts + count("plain", "equal");
     println!("{verdicts} verdicts in {tests} tests");
     assert!(tests == 4 * PAIRS && (1..=tests * 8 / 100).contains(&verdicts), "{verdicts} verdicts in {tests} tests");
     assert!(count("holds", "better") >= 2 && count("fails", "better") == 0 && count("fails", "worse") >= 2);

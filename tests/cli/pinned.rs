@@ -43,7 +43,11 @@ stages:
   validated: {kind: train, inputs: {data: data, validation: truth}, only: {model: [c-gan, autoregressive]}, model: $model, steps: 2, batch: 4}
   cumulants: {kind: mcmc, system: ising, size: $size, temperatures: {from: 2.1, to: 2.4, count: 4}, samples: 4000, keep: false}
   crossing: {kind: crossing, inputs: {observables: cumulants}, gather: all}
-  report: {kind: report, inputs: {results: [metrics, observables, bkt, crossing, refine, train, transition, correct]}}
+  report:
+    kind: report
+    inputs: {results: [metrics, observables, bkt, crossing, refine, train, transition, correct]}
+    tables: [{name: scores, stage: metrics, zones: [cold], columns: [overlap_energy, distance_energy]}]
+    figures: [{name: binder, panels: [{stage: crossing, y: binder, log: y}]}]
 ";
 
 /// The portable vector path rounds alike on every CPU, so its results are pinned closely.
@@ -100,7 +104,8 @@ impl Content {
             }
             "safetensors" => Self::of_weights(&fs::read(path).unwrap()),
             "html" => Self::of_text(&without_timings(&fs::read_to_string(path).unwrap())),
-            "csv" | "json" | "svg" | "txt" => Self::of_text(&fs::read_to_string(path).unwrap()),
+            "pdf" => Self::of_pdf(&fs::read(path).unwrap()),
+            "csv" | "json" | "svg" | "tex" | "txt" => Self::of_text(&fs::read_to_string(path).unwrap()),
             _ => panic!("{} is of a format that the pins cannot read yet", path.display()),
         }
     }
@@ -114,6 +119,11 @@ impl Content {
             content.numbers.extend(weights);
         }
         content
+    }
+
+    /// Only the page's size. Offsets change with every digit, and the SVG beside it pins the drawing.
+    fn of_pdf(bytes: &[u8]) -> Self {
+        Self::of_text(String::from_utf8_lossy(bytes).lines().find(|line| line.contains("/MediaBox")).unwrap())
     }
 
     fn of_text(text: &str) -> Self {
@@ -138,14 +148,16 @@ impl Content {
     }
 }
 
-/// A report without what differs from run to run or release to release: its tables of core time, and the version.
+/// A report without what differs from run to run or release to release: its tables of core time, its jobs and the
+/// version. What its links hold is pinned in the figures' own files.
 fn without_timings(page: &str) -> String {
     let is_timing = |table: &str| table.split("</thead>").next().unwrap().contains(">core");
-    let parts = page.split("<table>").map(|part| match part.split_once("</table>") {
+    let before_jobs = page.split("<h3>Jobs</h3>").next().unwrap();
+    let parts = before_jobs.split("<div class=\"sheet\"").map(|part| match part.split_once("</table>") {
         Some((table, after)) if is_timing(table) => after,
         _ => part,
     });
-    parts.collect::<String>().replace(env!("CARGO_PKG_VERSION"), "")
+    parts.collect::<String>().split("href=\"data:").map(|part| part.split_once('"').unwrap().1).collect()
 }
 
 /// A pin must notice a change of the file's words, and one of a tenth in its last number that is not zero.

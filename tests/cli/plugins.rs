@@ -142,5 +142,5 @@ fn a_rust_program_registers_a_kind_through_the_library() {
     );
     assert!((order.unwrap()[0] - magnetization.unwrap()[0]).abs() < 1e-6);
     assert!(project.read("results/e/report.html").contains("Nematic order"));
-    assert!(project.read("results/e/nematic-n-order.svg").contains("nematic order"));
+    assert!(project.read("results/e/figures/automatic/nematic-n.svg").contains("nematic order"));
 }

@@ -1,6 +1,41 @@
 //! The HTML report and its figures.
 
-use crate::project::{Project, files_in};
+mod declared;
+mod plotted;
+mod plugins;
+mod terminal;
+
+use rand::{RngExt, SeedableRng};
+
+use crate::project::{Project, files_in, npy};
+
+/// A row of one of the page's tables.
+pub struct Row {
+    pub class: String,
+    pub cells: Vec<String>,
+    /// The markup of its cells.
+    pub markup: String,
+}
+
+fn without_tags(markup: &str) -> String {
+    markup.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text)).collect()
+}
+
+/// The rows of all tables of a page, without their headings.
+pub fn rows(page: &str) -> Vec<Row> {
+    let row = |line: &str| {
+        let (class, markup) = line.strip_prefix("<tr class=\"")?.split_once("\">")?;
+        let cells = markup.replace("</td>", "</th>").split("</th>").map(without_tags).collect();
+        Some(Row { class: class.to_owned(), cells, markup: markup.to_owned() })
+    };
+    page.lines().filter_map(row).collect()
+}
+
+/// The sentences that a page opens with.
+fn findings(page: &str) -> Vec<String> {
+    let items = page.lines().filter(|line| line.starts_with("<li class="));
+    items.map(|item| without_tags(item).replace('\u{a0}', " ")).collect()
+}
 
 const EVERYTHING: &str = r#"
 name: "<script>alert(1)</script>"
@@ -39,7 +74,7 @@ fn the_report_draws_all_that_its_inputs_hold_and_keeps_labels_text() {
     project.plugin("odd", "", script);
     project.run("--out out --set data.samples=65");
     let page = project.read("out/report.html");
-    for hostile in ["<script", "<img", "<i>", "href=\"http", "src=\""] {
+    for hostile in ["<script>alert", "<img", "<i>", "href=\"http", "src=\""] {
         assert!(!page.contains(hostile), "{hostile}");
     }
     let expected = [
@@ -56,7 +91,9 @@ fn the_report_draws_all_that_its_inputs_hold_and_keeps_labels_text() {
         assert!(page.contains(words), "{words}");
     }
     assert!(!page.contains("56.78"));
-    let figures: Vec<_> = files_in(&project.path("out"))
+    let top: Vec<_> = std::fs::read_dir(project.path("out")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(top.iter().filter(|path| path.is_file()).count(), 3, "the page, the comparison and the inventory");
+    let figures: Vec<_> = files_in(&project.path("out/figures"))
         .into_iter()
         .filter(|file| file.extension().is_some_and(|ending| ending == "svg"))
         .collect();
@@ -78,46 +115,98 @@ fn the_report_draws_all_that_its_inputs_hold_and_keeps_labels_text() {
     for figure in figures {
         let svg = std::fs::read_to_string(&figure).unwrap();
         let parsed = roxmltree::Document::parse(&svg).unwrap();
+        assert!(parsed.descendants().all(|node| !node.has_tag_name("img")), "{}", figure.display());
+        for part in parsed.root_element().children().filter(|node| node.has_tag_name("svg")) {
+            assert!(page.contains(&svg[part.range()]), "{}", figure.display());
+        }
+        assert!(std::fs::read(figure.with_extension("pdf")).unwrap().starts_with(b"%PDF-"));
+    }
+    let spins = project.read("out/figures/automatic/spins-corrected-generated.svg");
+    assert!(spins.find(">Monte Carlo<").unwrap() < spins.find(">corrected<").unwrap());
+}
+
+#[test]
+fn the_page_says_only_what_is_so_of_seeds_gaps_and_parameters() {
+    let project = Project::new(
+        "
+description: Is it so?
+sweep:
+  variant: {gan: {model: implicit-gan, exclude: [0.75, 1.25]}, vae: {model: c-hg-vae, exclude: null}}
+stages:
+  data: {kind: mcmc, size: 4, temperatures: [0.5, 1, 1.5], samples: 64}
+  truth: {kind: mcmc, size: 4, temperatures: [0.5, 0.9, 1.1], samples: 50}
+  model: {kind: train, inputs: {data: data}, model: $variant.model, exclude: $variant.exclude, steps: 10}
+  generated: {kind: sample, inputs: {model: model}, temperatures: [0.5, 0.9, 1.1], samples: 50}
+  scores: {kind: metrics, inputs: {samples: generated, reference: truth}}
+  report: {kind: report, inputs: {results: [scores]}}",
+    );
+    project.run("");
+    let page = project.read("results/e/report.html");
+    assert!(page.contains("<h1>Is it so?</h1>") && page.contains("One seed, so no errors."));
+    assert!(!page.contains("standard error over seeds") && !page.contains("their standard error"));
+    assert!(page.contains(">left out of training (gan)<") && !page.contains(">left out of training<"));
+
+    let overlaps = project.table("scores", "metrics.csv").numbers("overlap_energy").unwrap();
+    let stated = format!("overlap of e is {:.1}", (overlaps[1] + overlaps[2]) / 2.0);
+    let unseen = &findings(&page)[0];
+    assert!(
+        unseen.contains("“scores: gan” never saw T between 0.75 and 1.25. Over the 2 ") && unseen.contains(&stated),
+        "{unseen}"
+    );
+
+    let rows = rows(&page);
+    for stage in ["data", "truth", "model", "generated", "scores"] {
+        assert!(rows.iter().any(|row| row.cells[..2] == [stage, "cpu"]), "the timings lack {stage}");
+    }
+    let jobs = project.xyexp("plan e.yaml --json").jobs();
+    for (variant, own, foreign) in [("gan", "implicit-gan", "c-hg-vae"), ("vae", "c-hg-vae", "implicit-gan")] {
+        let row = rows.iter().find(|row| row.cells[0] == variant).unwrap();
+        let anchor = row.markup.split("href=\"#").nth(1).unwrap().split('"').next().unwrap();
+        let details = page.split(&format!("id=\"{anchor}\"")).nth(1).unwrap().split("</div>").next().unwrap();
+        let job = jobs.iter().find(|job| job["stage"] == "scores" && job["axes"]["variant"] == variant).unwrap();
+        assert!(details.contains(job["key"].as_str().unwrap()) && details.contains("core time"), "{details}");
         assert!(
-            parsed.descendants().all(|node| !node.has_tag_name("img")) && page.contains(&svg),
-            "{}",
-            figure.display()
+            details.contains(own) && !details.contains(foreign) && details.contains("lambda") == (variant == "gan")
         );
     }
 }
 
 #[test]
-fn plotted_points_are_the_tables_numbers() {
+fn the_findings_name_the_best_row_and_whether_seeds_could_explain_its_lead() {
+    // Relaxed from a hot set, chains of one sweep are far off, and those of 40 and 41 are alike.
     let project = Project::new(
-        "stages: {s: {kind: mcmc, size: 4, temperatures: [0.3, 0.8, 1.1, 2]}, report: {kind: report, inputs: {results: [s]}}}",
+        "
+sweep: {seed: [0, 1, 2], sweeps: [1, 40]}
+stages:
+  hot: {kind: import, path: hot.npy, temperatures: 0.5, unit: radians, equilibrium: false}
+  truth: {kind: mcmc, size: 4, temperatures: 0.5, samples: 200}
+  relaxed: {kind: refine, inputs: {samples: hot}, sweeps: $sweeps, seed: $seed}
+  scores: {kind: metrics, inputs: {samples: relaxed, reference: truth}}
+  report:
+    kind: report
+    inputs: {results: [scores]}
+    claims: [{says: Haste pays, stage: scores, higher: {sweeps: 1}, lower: {sweeps: 40}}]",
     );
+    let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
+    project.write("hot.npy", npy(&[1, 200, 4, 4], (0..3200).map(|_| rng.random_range(-3.1..3.1))));
     project.run("");
-    let table = project.table("s", "observables.csv");
-    for column in ["energy", "magnetization", "specific_heat", "helicity", "binder"] {
-        let text = project.read(&format!("results/e/observables-s-{column}.svg"));
-        let svg = roxmltree::Document::parse(&text).unwrap();
-        let number = |node: &roxmltree::Node, name: &str| node.attribute(name).unwrap().parse::<f64>().unwrap();
-        // Each axis is read as a person would: from the places of its first and last labels.
-        let read_off = |anchor: &str, coordinate: &str, dot_coordinate: &str| {
-            let labels = svg.descendants().filter(|node| node.attribute("text-anchor") == Some(anchor));
-            let label = |node: roxmltree::Node| {
-                Some((number(&node, coordinate), node.text()?.trim().replace('−', "-").parse().ok()?))
-            };
-            let ticks: Vec<(f64, f64)> = labels.filter_map(label).collect();
-            let (first, last) = (ticks[0], ticks[ticks.len() - 1]);
-            let per_pixel = (last.1 - first.1) / (last.0 - first.0);
-            let dots = svg.descendants().filter(|node| node.has_tag_name("circle"));
-            (
-                dots.map(|dot| first.1 + (number(&dot, dot_coordinate) - first.0) * per_pixel).collect::<Vec<_>>(),
-                per_pixel,
-            )
-        };
-        for (name, (plotted, per_pixel)) in
-            [("temperature", read_off("middle", "x", "cx")), (column, read_off("end", "y", "cy"))]
-        {
-            let stated = table.numbers(name).unwrap();
-            let agree = plotted.iter().zip(&stated).all(|(a, b)| (a - b).abs() < 3.0 * per_pixel.abs());
-            assert!(plotted.len() == 4 && agree, "{name}: {plotted:?} against {stated:?}");
-        }
-    }
+    let best = &project.comparison("--sort overlap_energy")[0];
+    let (value, error) = (best["overlap_energy"].as_f64().unwrap(), best["overlap_energy_stderr"].as_f64().unwrap());
+    let found = findings(&project.read("results/e/report.html"));
+    assert!(found[0].starts_with("Refuted: “Haste pays”"), "{found:?}");
+    let stated =
+        format!("The best overlap of e is {value:.1} ± {error:.1} %, for “sweeps = 40”; it beats “sweeps = 1” beyond");
+    assert!(found[1].contains(&stated), "{stated} in {found:?}");
+
+    project.run("--sweep seed=0");
+    let found = findings(&project.read("results/e/report.html"));
+    assert!(
+        found[0].starts_with("Not tested") && found[1].ends_with("a lead cannot be told from chance."),
+        "{found:?}"
+    );
+
+    project.run("--sweep sweeps=40,41");
+    let page = project.read("results/e/report.html");
+    assert!(findings(&page)[1].contains("is within the scatter of seeds (p = "));
+    assert_eq!(rows(&page).iter().filter(|row| row.class == "ceiling").count(), 1);
 }

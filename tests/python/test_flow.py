@@ -74,7 +74,7 @@ def test_corrected_observables_agree_with_monte_carlo(finished: Path) -> None:
 def test_its_cost_counts_its_training_and_sampling(finished: Path) -> None:
     seconds = {stage: float(job["core_seconds"]) for stage, job in jobs(finished, "plan", *TINY).items()}
     page = (finished / "results/flow/report.html").read_text()
-    row = next(line for line in page.splitlines() if "<td>reweighted[model=flow]</td><td>yes</td>" in line)
+    row = next(line for line in page.splitlines() if ">reweighted[model=flow]</th>" in line and ">yes<" in line)
     count, each, with_training = map(float, re.findall(r">([\d.]+)<", row))
     assert count * each / 1e6 == pytest.approx(seconds["many"] + seconds["reweighted"], rel=0.01)
     assert count * (with_training - each) / 1e6 > seconds["candidates"]

@@ -78,7 +78,7 @@ def test_spin_waves_match_monte_carlo_only_when_cold(project: Path) -> None:
     xyexp(project, "run", "plugins.yaml")
     overlaps = column(project / "results/plugins/scores/metrics.csv", "overlap_energy")
     assert overlaps[0] > 85 and overlaps[-1] < 40
-    assert list((project / "results/plugins").glob("correlation-*.svg"))
+    assert list((project / "results/plugins").glob("figures/automatic/correlation-*.svg"))
 
 
 def test_the_schema_passes_the_bundled_experiments_and_no_typo(project: Path) -> None:

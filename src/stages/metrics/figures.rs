@@ -9,21 +9,28 @@ use crate::systems::column;
 /// The scored observables, each with its symbol.
 pub const SCORED: [(&str, &str); 2] = [("magnetization", "m"), ("energy", "e")];
 
-fn overlap((observable, symbol): (&str, &str)) -> Column {
-    let column = Column::new(&format!("overlap_{observable}"), &format!("%OL of {symbol}")).better(Better::Higher);
-    Column { companion: Some(format!("distance_{observable}")), ..column }
+/// `score` names it in files, and `label` in figures and tables.
+fn score(score: &str, label: &str, (observable, symbol): (&str, &str), definition: &str) -> Column {
+    let name = format!("{score}_{observable}");
+    let definition = format!("{definition} of the {}, averaged over temperatures.", column(observable).label);
+    let column = Column::new(&name, &format!("{label} of {symbol}")).defined(&format!("{label} {symbol}"), &definition);
+    Column { ceiling: Some(format!("ceiling_{name}")), ..column }
 }
 
-fn distance((observable, symbol): (&str, &str)) -> Column {
-    Column::new(&format!("distance_{observable}"), &format!("distance of {symbol}")).in_unit("σ").better(Better::Lower)
+fn overlap(scored: (&str, &str)) -> Column {
+    let definition = "The share that the samples and the reference have in common in their histograms";
+    let column = score("overlap", "overlap", scored, definition).in_unit("%").better(Better::Higher);
+    Column { companion: Some(distance(scored).name), ..column }
 }
 
-fn emd((observable, symbol): (&str, &str)) -> Column {
-    Column::new(&format!("emd_{observable}"), &format!("EMD of {symbol}")).better(Better::Lower)
+fn distance(scored: (&str, &str)) -> Column {
+    let definition = "The Wasserstein distance, in the reference's standard deviations, between the unbinned values";
+    score("distance", "distance", scored, definition).in_unit("σ").better(Better::Lower)
 }
 
-fn ceiling_of(score: &Column) -> Column {
-    Column::new(&format!("ceiling_{}", score.name), &format!("ceiling of the {}", score.label))
+fn emd(scored: (&str, &str)) -> Column {
+    let definition = "The earth mover's distance, in the observable's own units, between the histograms";
+    Column { is_secondary: true, ..score("emd", "EMD", scored, definition).better(Better::Lower) }
 }
 
 /// The scores that say most about a model.
@@ -32,8 +39,7 @@ pub fn headline_scores() -> Vec<Column> {
 }
 
 pub fn results() -> Results {
-    let scores = [overlap, distance, emd].map(|score| SCORED.map(score)).concat();
-    let summary = scores.iter().flat_map(|score| [score.clone(), ceiling_of(score)]).collect();
+    let summary = [overlap, distance, emd].map(|score| SCORED.map(score)).concat();
     Results { summary, tables: vec![means_and_scores(), histograms()] }
 }
 
@@ -50,7 +56,7 @@ fn means_and_scores() -> TableDescription {
     let score = |score: Column| Plot {
         references: vec![Reference {
             label: "ceiling".into(),
-            y: ceiling_of(&score).name,
+            y: score.ceiling.clone().unwrap_or_default(),
             rows: None,
             mark: Mark::Dashed,
         }],
@@ -60,9 +66,7 @@ fn means_and_scores() -> TableDescription {
     TableDescription {
         file: METRICS.into(),
         title: "Models against Monte Carlo".into(),
-        caption: "Means against T. Bands are one standard deviation over samples; for the scores, one standard error. \
-                  The ceiling is what a perfect sampler would score."
-            .into(),
+        caption: "Means and scores against T. The ceiling is what a perfect sampler would score.".into(),
         rank: 10,
         plots: means.into_iter().chain(SCORED.map(overlap).map(score)).chain(SCORED.map(distance).map(score)).collect(),
         ..TableDescription::default()
@@ -82,7 +86,7 @@ fn histograms() -> TableDescription {
     TableDescription {
         file: HISTOGRAMS.into(),
         title: "Histograms".into(),
-        caption: "The share of samples in each of the scored bins, averaged over seeds.".into(),
+        caption: "The share of samples in each of the scored bins.".into(),
         rank: 20,
         plots: SCORED.map(histogram).into(),
         ..TableDescription::default()

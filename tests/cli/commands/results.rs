@@ -30,7 +30,10 @@ fn study() -> Project {
 fn contents(project: &Project, folder: &str) -> BTreeMap<String, String> {
     let folder = project.path(folder);
     let entry = |path: PathBuf| {
-        (path.strip_prefix(&folder).unwrap().to_str().unwrap().to_owned(), fs::read_to_string(&path).unwrap())
+        (
+            path.strip_prefix(&folder).unwrap().to_str().unwrap().to_owned(),
+            String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned(),
+        )
     };
     files_in(&folder).into_iter().map(entry).filter(|(name, _)| !name.starts_with('.')).collect()
 }

@@ -117,10 +117,10 @@ stages:
     assert_within_4_sigma("refined", estimates(&project.table("measured", "observables.csv"), "energy")[0], exact);
     let last = project.table("refined", "relaxation.csv").filtered("sweep", |cell| cell.number() == 60.0).unwrap();
     estimates(&last, "energy").into_iter().for_each(|energy| assert_within_4_sigma("a start", energy, exact));
-    let figures = crate::project::files_in(&project.export("report"));
-    let picture = figures.iter().find(|file| file.file_name().unwrap().to_string_lossy().starts_with("spins")).unwrap();
-    let picture = std::fs::read_to_string(picture).unwrap();
-    assert!(picture.matches("<rect").count() >= 4 && !picture.contains("<polygon"));
+    let picture = project.read("results/e/figures/automatic/spins-refined.svg");
+    let outlines = picture.split(" d=\"").skip(1).flat_map(|rest| rest.split('"').next().unwrap().split('M').skip(1));
+    let corners: Vec<_> = outlines.map(|outline| outline.split(' ').count()).collect();
+    assert!(corners.len() >= 4 && corners.iter().all(|&count| count == 4), "tiles, not arrows: {corners:?}");
     assert!(!project.read("results/e/report.html").contains("Not drawn"));
 }
 

@@ -164,9 +164,9 @@ fn a_plugins_own_columns_are_drawn_under_the_names_of_built_in_tables() {
         "printf 'epoch,surprise\\n1,2\\n2,1\\n' > losses.csv; printf 'step,nll\\n1,2\\n2,1\\n' > validation.csv";
     project.write("plugins/own/train.sh", tables);
     project.run("report --set report.inputs.results=[model]");
-    let figures =
-        files_in(&project.path("results/e")).iter().map(|path| path.display().to_string()).collect::<String>();
-    assert!(figures.contains("surprise.svg") && figures.contains("nll.svg"), "{figures}");
+    let figures = files_in(&project.path("results/e/figures"));
+    let drawn = figures.iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect::<String>();
+    assert!(drawn.contains(">surprise<") && drawn.contains(">nll<"), "{figures:?}");
 }
 
 #[test]
@@ -195,11 +195,17 @@ fn the_cost_of_a_sample_counts_its_training_and_sampling_though_the_report_lists
         npy(&[2, 30], angles.chunks(16).enumerate().map(|one: (usize, _)| log_density(one))),
     );
     project.run(&format!("{OWN} --set corrected.method=reweight"));
-    let page = project.read("results/e/report.html");
-    let row = page.lines().find(|line| line.contains("<td>corrected[variant=own]</td><td>yes</td>")).unwrap();
-    let numbers: Vec<f64> = row.split(['<', '>']).filter_map(|cell| cell.parse().ok()).collect();
+    let rows = crate::report::rows(&project.read("results/e/report.html"));
+    let row = &rows.iter().find(|row| row.cells[..2] == ["corrected[variant=own]", "yes"]).unwrap().cells;
+    let numbers: Vec<f64> = row.iter().filter_map(|cell| cell.parse().ok()).collect();
     // The sampler sleeps for 0.2 s and the training for 0.4 s.
-    assert!(numbers[0] == 60.0 && numbers[1] > 0.2e6 / 60.0 && numbers[2] - numbers[1] > 0.4e6 / 60.0, "{row}");
+    assert!(numbers[0] == 60.0 && numbers[1] > 0.2e6 / 60.0 && numbers[2] - numbers[1] > 0.4e6 / 60.0, "{row:?}");
+
+    // Where one sample outweighs all others, nothing is known, and so nothing is exact.
+    project.write("made/log_density.npy", npy(&[2, 30], (0..60).map(|place| -100.0 * place as f32)));
+    project.run(&format!("{OWN} --set corrected.method=reweight --force generated"));
+    let rows = crate::report::rows(&project.read("results/e/report.html"));
+    assert!(rows.iter().any(|row| row.cells[..2] == ["corrected[variant=own]", "too few effective samples"]));
 }
 
 #[test]

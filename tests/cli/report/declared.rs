@@ -1,0 +1,131 @@
+//! The tables and figures that an experiment file declares.
+
+use xyexp::formats::Table;
+
+use super::plotted::{only, panels, points};
+use crate::project::{FILE, Project};
+
+const STUDY: &str = "
+sweep: {size: [3, 4, 6], seed: [0, 1]}
+stages:
+  data: {kind: mcmc, size: $size, temperatures: [10, 20], samples: 64}
+  truth: {kind: mcmc, size: $size, temperatures: [10, 20], samples: 50}
+  gan: {kind: train, inputs: {data: data}, steps: 2, batch: 4}
+  exact: {kind: train, inputs: {data: data}, model: autoregressive, steps: 2, batch: 4}
+  gan_samples: {kind: sample, inputs: {model: gan}, temperatures: [10, 20], samples: 60, seed: $seed}
+  raw: {kind: sample, inputs: {model: exact}, temperatures: [10, 20], samples: 60, seed: $seed}
+  gan_scores: {kind: metrics, inputs: {samples: gan_samples, reference: truth}, zones: {hot: 20}}
+  raw_scores: {kind: metrics, inputs: {samples: raw, reference: truth}, zones: {hot: 20}}
+  corrected: {kind: correct, inputs: {samples: raw}, method: reweight}
+  report:
+    kind: report
+    inputs: {results: [gan_scores, raw_scores, corrected]}
+    labels: {size: L}
+    tables:
+      - name: Table 1
+        stage: [gan_scores, raw_scores]
+        columns:
+          - hot_overlap_energy
+          - {stage: corrected, column: ess, label: ESS}
+          - {stage: corrected, column: free_energy, where: {temperature: 10}, label: f, unit: J}
+    figures:
+      - name: ess
+        panels: [{stage: corrected, x: size, y: ess, log: xy}]
+      - name: means
+        width: 140
+        panels:
+          - {stage: corrected, x: size, y: ess, mean_over: temperature, log: xy}
+          - {stage: corrected, x: size, y: ess, curves: temperature, log: xy}
+";
+
+fn mean(table: &Table, column: &str) -> f64 {
+    table.numbers(column).unwrap().iter().sum::<f64>() / table.rows.len() as f64
+}
+
+#[test]
+fn columns_are_joined_on_their_models_and_any_column_is_drawn_against_an_axis() {
+    let project = Project::new(STUDY);
+    project.run("");
+    let (table, efficiency) = (
+        Table::read(&project.path("results/e/tables/Table 1.csv")).unwrap(),
+        project.table("corrected", "efficiency.csv"),
+    );
+    assert_eq!(table.rows.len(), 6, "one row for each model");
+    let (mut over_all, mut at_20) = (Vec::new(), Vec::new());
+    for size in ["3", "4", "6"] {
+        let (rows, measured) = (only(&table, "L", size), only(&efficiency, "size", size));
+        let (gan, exact) = (only(&rows, "stage", "gan"), only(&rows, "stage", "exact"));
+        for (row, stage) in [(&gan, "gan_scores"), (&exact, "raw_scores")] {
+            let scores = only(&only(&project.table(stage, "metrics.csv"), "size", size), "temperature", "20");
+            assert!((mean(row, "overlap e, hot (%)") - mean(&scores, "overlap_energy")).abs() < 1e-9);
+        }
+        assert!(mean(&gan, "ESS").is_nan() && (mean(&exact, "ESS") - mean(&measured, "ess")).abs() < 1e-12);
+        assert!((mean(&exact, "f (J)") - mean(&only(&measured, "temperature", "10"), "free_energy")).abs() < 1e-12);
+        over_all.push([size.parse().unwrap(), mean(&measured, "ess")]);
+        at_20.push([size.parse().unwrap(), mean(&only(&measured, "temperature", "20"), "ess")]);
+    }
+    assert!(project.read("results/e/tables/Table 1.tex").contains("& ESS & f (J) \\\\"));
+
+    let (ess, means) = (project.read("results/e/figures/ess.svg"), project.read("results/e/figures/means.svg"));
+    assert!(ess.contains("width=\"86mm\"") && means.contains("width=\"140mm\""));
+    let (ess, means) = (panels(&ess, true), panels(&means, true));
+    assert!(
+        ess[0].line_through(&over_all).is_some() && ess[0].line_through(&over_all) == means[0].line_through(&over_all)
+    );
+    assert!(means[1].line_through(&at_20).is_some() && means[1].line_through(&over_all).is_none());
+    let plotted = points(&Table::read(&project.path("results/e/figures/ess.csv")).unwrap(), "size", "corrected");
+    assert!(
+        plotted.len() == 3 && plotted.iter().zip(&over_all).all(|(a, b)| a[0] == b[0] && (a[1] - b[1]).abs() < 1e-12)
+    );
+}
+
+#[test]
+fn a_slip_in_a_declaration_is_named_before_any_job_where_it_can_be_and_else_by_the_report() {
+    let project = Project::new(STUDY);
+    let with = |old: &str, new: &str| {
+        assert!(STUDY.contains(old));
+        project.write(FILE, STUDY.replacen(old, new, 1));
+        project.xyexp("run e.yaml")
+    };
+    with("{stage: corrected, column: ess", "{stage: raw, column: ess")
+        .exits(2)
+        .says(&["e.yaml:22:", "add it to `inputs.results`"]);
+    with("column: ess,", "column: acceptence,").exits(2).says(&["e.yaml:22:", "did you mean `acceptance`?"]);
+    with("name: means", "name: ESS").exits(2).says(&["e.yaml:27:", "two figures are named"]);
+    with("mean_over:", "mean_ovr:").exits(2).says(&["e.yaml:30:", "mean_ovr"]);
+    with("width: 140", "width: 14").exits(2).says(&["e.yaml:28:", "at least 40 mm"]);
+    with("log: xy}]", "log: xy, y_range: [0, 1]}]").exits(2).says(&["e.yaml:26:", "above zero"]);
+    assert!(!project.path("cache").exists());
+
+    with("y: ess, log", "y: free_energi, log").exits(1).says(&["the figure `ess`", "did you mean `free_energy`?"]);
+    with("y: ess, log", "y: free_energy, log").exits(1).says(&[
+        "has 2 values of `free_energy`",
+        "`temperature`",
+        "mean_over",
+    ]);
+    with("mean_over: temperature", "mean_over: seed").exits(1).says(&["`seed`, which is no column"]);
+    with("{temperature: 10}", "{temperature: 11}").exits(1).says(&["no row has temperature = 11; there are 10, 20"]);
+    with("{temperature: 10}", "{temperature: 10, sise: 3}").exits(1).says(&["did you mean `size`?"]);
+    with("log: xy}]", "where: {size: 5}}]").exits(1).says(&["no job has size = 5"]);
+    // With an override that is no slip.
+    project.xyexp("run e.yaml --sweep size=3,4").exits(0).says(&["the figure `ess` is left out"]);
+    assert!(
+        project.path("results/e/figures/means.pdf").exists() && !project.path("results/e/figures/ess.pdf").exists()
+    );
+}
+
+#[test]
+fn a_stage_named_tables_shares_that_folder_and_loses_nothing() {
+    let project = Project::new(
+        "
+stages:
+  tables: {kind: mcmc, size: 4, temperatures: 1, samples: 50}
+  report: {kind: report, inputs: {results: [tables]}, tables: [{name: ../own, stage: tables, columns: [energy]}]}",
+    );
+    project.run("");
+    let (own, energy) = (project.read("results/e/tables/%2E%2E%2Fown.csv"), project.table("tables", "observables.csv"));
+    assert!(own.contains(&energy.numbers("energy").unwrap()[0].to_string()));
+    project.write(FILE, project.read(FILE).replace("../own", "observables"));
+    project.xyexp("run e.yaml").exits(1).says(&["both have a file tables/observables.csv"]);
+    assert_eq!(project.table("tables", "observables.csv").rows, energy.rows);
+}
