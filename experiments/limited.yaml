@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=schema.json
-# The interpolation study of arXiv:2006.11868 (Table 2, Fig. 3), and a grid over λ and γ.
+# The interpolation study of arXiv:2006.11868 (Table 2, Figs. 3 and 4), and a grid over λ and γ.
 # About 7 minutes on two cores; with --set size=16, about five times as long.
 name: limited
 description: Can a model sample the critical region without having seen it?
@@ -41,18 +41,39 @@ stages:
   scores: {kind: metrics, inputs: {samples: generated, reference: truth}}
   measures: {kind: transition, inputs: {model: model}}
 
-  # Table 2 and Fig. 3, with default settings.
+  # Table 2 and Figs. 3 and 4, with default settings.
   default_model: {kind: train, inputs: {data: data}, model: $variant.model, exclude: $variant.exclude, seed: $seed}
   default_samples: {kind: sample, inputs: {model: default_model}, temperatures: [$all, $critical], seed: $seed}
   by_zone:
     kind: metrics
     inputs: {samples: default_samples, reference: truth}
     zones: {critical: $critical, elsewhere: $elsewhere}
+  default_measures: {kind: transition, inputs: {model: default_model}, only: {variant: [gan-full, gan-limited]}}
   refined: {kind: refine, inputs: {samples: default_samples}, only: {variant: [gan-limited]}, sweeps: 30}
 
   report:
     kind: report
-    inputs: {results: [scores, measures, by_zone, refined, default_samples, default_model]}
+    inputs: {results: [scores, measures, by_zone, default_measures, refined, default_samples, default_model]}
+    labels: {gan-full: "GAN, all T", gan-limited: "GAN, limited", vae-full: "VAE, all T", variant: model, size: L}
+    tables:
+      - name: table-2
+        title: Table 2. Scores inside the critical region and elsewhere
+        stage: by_zone
+        zones: [critical, elsewhere]
+        columns: [overlap_magnetization, overlap_energy, emd_magnetization, emd_energy,
+                  distance_magnetization, distance_energy]
+    figures:
+      - name: figure-3
+        title: Figure 3. The models against Monte Carlo
+        columns: 2
+        panels:
+          - {stage: by_zone, y: [magnetization, energy], for_each: size}
+      - name: figure-4
+        title: Figure 4. Measures of the transition
+        columns: 2
+        panels:
+          - {stage: default_measures, y: [divergence, fidelity], for_each: size}
+          - {stage: by_zone, y: [vorticity, kappa], for_each: size, where: {variant: [gan-full, gan-limited]}}
     claims:
       - says: Inside the critical region, the limited GAN beats a VAE that saw all temperatures
         stage: by_zone

@@ -1,7 +1,8 @@
 # yaml-language-server: $schema=schema.json
 # The graph of limited.yaml, with a smaller grid and short trainings: about a minute on two cores.
+# Its models are undertrained; limited.yaml has the real scores.
 name: quick
-description: A short version of the interpolation study. Its models are undertrained; limited.yaml has the real scores.
+description: Can a briefly trained model sample the critical region without having seen it?
 
 params:
   size: 8
@@ -49,3 +50,7 @@ stages:
   report:
     kind: report
     inputs: {results: [scores, measures, by_zone, refined, default_samples, default_model]}
+    figures:
+      - name: observables
+        title: The models against Monte Carlo
+        panels: [{stage: by_zone, y: [magnetization, energy]}]
