@@ -41,7 +41,18 @@ fn the_tutorials_commands_work() {
         assert!(printed.contains(line), "{printed}");
     }
     assert!(project.path("study/samples/lambda=10,gamma=0,training=limited/angles.npy").exists());
-    assert!(project.path("study/results/quick/report.html").exists());
+    assert!(project.read("study/results/quick/report.html").len() < 1_500_000);
+    let tables = project.xyexp("run study/experiments/quick.yaml").exits(0).out;
+    assert!(tables.lines().count() <= 25 && tables.lines().all(|line| line.chars().count() <= 100), "{tables}");
+}
+
+#[test]
+fn the_manuals_tables_and_figures_are_made() {
+    let project = Project::new(&blocks("docs/report.md", "yaml")[0]);
+    project.run("--sweep size=3,4 --set model.steps=2 --set data.samples=64");
+    for name in ["tables/quality.tex", "figures/scaling.pdf", "figures/energy.svg"] {
+        assert!(project.path(&format!("results/e/{name}")).exists(), "{name}");
+    }
 }
 
 #[test]
