@@ -116,7 +116,7 @@ fn metrics_honour_weights_and_repeats() {
   scores: {kind: metrics, inputs: {samples: corrected, reference: truth}}
   raw_scores: {kind: metrics, inputs: {samples: raw, reference: truth}}";
     let project = Project::new(&format!("{EXACT}{scores}"));
-    project.run("scores raw_scores --set size=12 --set steps=1 --set temperatures=0.9");
+    project.run("scores raw_scores --set size=16 --set steps=1 --set temperatures=0.9");
     let column = |stage, column| project.table(stage, "metrics.csv").numbers(column).unwrap();
     for method in 0..2 {
         assert!(column("scores", "overlap_energy")[method] > column("scores", "ceiling_overlap_energy")[method] - 3.0);

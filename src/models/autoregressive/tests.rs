@@ -17,7 +17,7 @@ use super::*;
 use crate::random::{self, Stream};
 use crate::simd::{self, LANES, Lanes, normals};
 
-const TEMPERATURE: f32 = 1.1;
+const TEMPERATURE: f32 = 2.2;
 
 /// A model with random weights, and four of its samples.
 struct Fixture {
