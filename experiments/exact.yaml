@@ -1,42 +1,35 @@
 # yaml-language-server: $schema=schema.json
-# Beyond the paper: a sampler with a known density, whose error can be removed, beside the GAN.
-# About 3 minutes on two cores.
+# Beyond the paper: an exact sampler that learns from the energy alone, and its cost beside Monte Carlo's.
+# About 6 minutes on two cores. Add --sweep size=8,16,32,64,128 for one more size.
 name: exact
-description: A GAN and an autoregressive model in a critical region that neither has seen, raw and corrected.
+description: How far past its training sizes does a sampler that has seen no data stay exact, and at what cost?
 
 params:
-  size: 16
   seed: 0
-  gap: [0.75, 1.25]
-  critical: {from: 0.75, to: 1.25, count: 15}
+  critical: {from: 0.75, to: 1.25, count: 6}
 
 sweep:
-  method: [metropolis, reweight]
+  size: [8, 16, 32, 64]
 
 stages:
-  data: {kind: mcmc, size: $size, temperatures: {from: 0.05, to: 2.05, count: 32}, samples: 10000}
-  truth: {kind: mcmc, size: $size, temperatures: $critical, samples: 500}
-  monte_carlo: {kind: mcmc, size: $size, temperatures: $critical, samples: 20000, keep: false}
+  # The true samples only watch the training, for what the model might miss.
+  held_out: {kind: mcmc, size: 32, temperatures: $critical, samples: 500}
+  model:
+    kind: train
+    inputs: {validation: held_out}
+    model: autoregressive
+    size: [16, 32]
+    temperatures: $critical
+    seed: $seed
 
-  gan: {kind: train, inputs: {data: data}, model: implicit-gan, exclude: $gap, seed: $seed}
-  autoregressive: {kind: train, inputs: {data: data}, model: autoregressive, exclude: $gap, seed: $seed}
+  raw: {kind: sample, inputs: {model: model}, size: $size, temperatures: $critical, samples: 2000, seed: $seed}
+  corrected: {kind: correct, inputs: {samples: raw}, method: reweight}
+  measured: {kind: observables, inputs: {samples: corrected}}
+  monte_carlo: {kind: mcmc, size: $size, temperatures: $critical, samples: 2000, keep: false}
 
-  # Scores as in the paper, with 500 samples on each side.
-  gan_few: {kind: sample, inputs: {model: gan}, temperatures: $critical, seed: $seed}
-  raw_few: {kind: sample, inputs: {model: autoregressive}, temperatures: $critical, seed: $seed}
-  gan_scores: {kind: metrics, inputs: {samples: gan_few, reference: truth}}
-  raw_scores: {kind: metrics, inputs: {samples: raw_few, reference: truth}}
-
-  # Observables, with enough samples to show what the scores cannot.
-  gan_samples: {kind: sample, inputs: {model: gan}, temperatures: $critical, samples: 10000, seed: $seed}
-  raw_samples: {kind: sample, inputs: {model: autoregressive}, temperatures: $critical, samples: 10000, seed: $seed}
-  corrected_samples: {kind: correct, inputs: {samples: raw_samples}, method: $method, seed: $seed}
-  from_gan: {kind: observables, inputs: {samples: gan_samples}}
-  raw: {kind: observables, inputs: {samples: raw_samples}}
-  corrected: {kind: observables, inputs: {samples: corrected_samples}}
+  # The model's own answer to a change of T, which needs no energy, peaks with the specific heat.
+  fisher: {kind: transition, inputs: {model: model}, size: 16, temperatures: {from: 0.75, to: 1.25, count: 11}, samples: 5000}
 
   report:
     kind: report
-    inputs:
-      results: [gan_scores, raw_scores, monte_carlo, from_gan, raw, corrected,
-                gan_samples, raw_samples, corrected_samples, gan, autoregressive]
+    inputs: {results: [corrected, measured, monte_carlo, fisher, model]}
