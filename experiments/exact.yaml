@@ -33,3 +33,12 @@ stages:
   report:
     kind: report
     inputs: {results: [corrected, measured, monte_carlo, fisher, model]}
+    labels: {size: L, ess: ESS}
+    figures:
+      - name: ess
+        title: The effective share of samples, from a model that was trained up to L = 32
+        panels:
+          - {stage: corrected, x: size, y: ess, log: x, title: mean over T}
+          - {stage: corrected, x: size, y: ess, curves: temperature, log: x}
+      - name: fisher
+        panels: [{stage: fisher, y: fisher}]

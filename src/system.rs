@@ -52,6 +52,21 @@ impl System {
         self.states().is_some() && energies.iter().all(|&energy| energy > self.physics.ground_energy() + 1e-6)
     }
 
+    /// Whether its spins are discrete, and too few of these energies per site are above the lowest to tell how often
+    /// that happens.
+    pub(crate) fn is_nearly_frozen(&self, energies: &[f64]) -> bool {
+        const FEWEST_EXCITED: usize = 10;
+        let excited = energies.iter().filter(|&&energy| energy > self.physics.ground_energy() + 1e-6);
+        self.states().is_some() && excited.count() < FEWEST_EXCITED
+    }
+
+    /// For discrete spins, what single spins that stray from the ground state take off the free energy per site.
+    pub(crate) fn free_energy_of_lone_spins(&self, temperature: f64) -> f64 {
+        let states = self.states().unwrap_or(1);
+        let strains = (1..states).map(|step| self.physics.strain_at(step.min(states - step) as f32));
+        temperature * strains.map(|strain| (-4.0 * strain / temperature).exp()).sum::<f64>().ln_1p()
+    }
+
     /// What independent samples with these weights and energies per site are worth.
     pub(crate) fn worth_of_weights(&self, weights: &[f64], energies: &[f64]) -> Worth {
         let worth = Worth::of_weights(weights);

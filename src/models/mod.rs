@@ -20,7 +20,7 @@ mod training;
 mod transition;
 mod vae;
 
-pub use autoregressive::{AUTOREGRESSIVE, Autoregressive, OWN_ESS, Response};
+pub use autoregressive::{AUTOREGRESSIVE, Autoregressive, Response};
 pub use backend::keep_kernels_in;
 pub use dataset::Dataset;
 pub use devices::Hardware;

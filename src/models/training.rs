@@ -93,6 +93,17 @@ pub struct Course {
     pub scores: Vec<Reading>,
 }
 
+impl Course {
+    /// Among the losses, the ESS of the model's own samples has this name before each size.
+    pub(super) const OWN_ESS: &str = "ess_";
+
+    /// Each size with its latest ESS, if the model learns from its own samples.
+    pub fn own_ess(&self) -> impl Iterator<Item = (&str, f64)> {
+        let latest = self.losses.last().into_iter().flat_map(|reading| &reading.values);
+        latest.filter_map(|(name, ess)| Some((name.strip_prefix(Self::OWN_ESS)?, *ess)))
+    }
+}
+
 /// A training between two steps.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
@@ -210,7 +221,7 @@ impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
         tracing::info!(step, "{means:.4?}");
         ensure!(
             means.iter().all(|(_, mean)| mean.is_finite()),
-            "the loss turned NaN or infinite by step {step}; lower `learning_rate`, `lambda` or `gamma`"
+            "the loss turned NaN or infinite by step {step}; lower `learning_rate`, or a GAN's `lambda` or `gamma`"
         );
         self.state.course.losses.push(Reading { step, values: means });
         Ok(())

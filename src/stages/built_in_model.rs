@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::counter::Counter;
 use super::drawing::Drawing;
-use super::model::{Design, Lesson, Model, Teacher, Textbook};
+use super::model::{Design, Lesson, Model, OpenedInput, PlannedInput};
 use super::train::watch::Watch;
 use super::train::{LOSSES, validation};
 use crate::formats::Manifest;
@@ -23,6 +23,8 @@ use crate::text;
 const USUAL_SIZE: usize = 16;
 /// Roughly how many core-microseconds a step from the energy takes for each of `batch`, at any size.
 const EFFORT_FROM_ENERGY: f64 = 550.0;
+/// `correct` can make nothing of samples with less.
+const USELESS_ESS: f64 = 0.02;
 
 /// All of a model's own parameters.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -82,9 +84,8 @@ impl<F: Family> Model for BuiltIn<F> {
         F::ANY_SIZE
     }
 
-    fn design(&self, given: Params, teacher: Teacher) -> Result<Design, Problem> {
-        if let Some(Manifest { system, .. }) =
-            teacher.data().filter(|data| !F::ANY_SYSTEM && !data.system.is_plain_xy())
+    fn design(&self, given: Params, input: PlannedInput) -> Result<Design, Problem> {
+        if let Some(Manifest { system, .. }) = input.data().filter(|data| !F::ANY_SYSTEM && !data.system.is_plain_xy())
         {
             let cause = format!("`{}` learns only the plain XY model, but the data are of {system}", self.name());
             return Err(Problem::new(
@@ -93,13 +94,13 @@ impl<F: Family> Model for BuiltIn<F> {
                 "use `model: autoregressive` or a model plugin for this system",
             ));
         }
-        let (size, domain) = match teacher {
-            Teacher::Data(data) => (data.map_or(USUAL_SIZE, |data| data.size), None),
-            Teacher::Energy(domain) => (domain.largest_size(), Some(domain)),
+        let (size, domain) = match input {
+            PlannedInput::Data(data) => (data.map_or(USUAL_SIZE, |data| data.size), None),
+            PlannedInput::Energy(domain) => (domain.largest_size(), Some(domain)),
         };
         let settings = self.settings(&given, size, domain)?;
         let mut params = parameters::canonical(&settings);
-        if matches!(teacher, Teacher::Data(None)) && !given.contains_key("steps") {
+        if matches!(input, PlannedInput::Data(None)) && !given.contains_key("steps") {
             // The default may depend on the size, so it is filled in when the job runs.
             params.shift_remove("steps");
         }
@@ -118,9 +119,9 @@ impl<F: Family> Model for BuiltIn<F> {
 
     fn train(&self, job: &Job, lesson: &Lesson) -> Result<()> {
         let manifest = job.manifest()?;
-        let (material, domain) = match &lesson.source {
-            Textbook::Data { data, allowed } => (Material::Data(Dataset::read(data, allowed)?), None),
-            Textbook::Energy(domain) => (Material::Energy(domain.clone()), Some(domain)),
+        let (material, domain) = match &lesson.input {
+            OpenedInput::Data { data, allowed } => (Material::Data(Dataset::read(data, allowed)?), None),
+            OpenedInput::Energy(domain) => (Material::Energy(domain.clone()), Some(domain)),
         };
         let Settings { schedule, family } = self.settings(lesson.params, manifest.size, domain)?;
         let start = job.inputs("start").first().map(|start| Trained::<F>::read(&start.files)).transpose()?;
@@ -130,6 +131,11 @@ impl<F: Family> Model for BuiltIn<F> {
         let from = job.load_checkpoint().unwrap_or_else(first);
         let supervisor = Watch { job, steps: schedule.steps, validation: lesson.validation };
         let (model, course) = models::train(&family, material, schedule, from, job.order.device, &supervisor)?;
+
+        let own_ess = course.own_ess().map(|(_, ess)| ess).reduce(f64::max);
+        if own_ess.is_some_and(|best| best < USELESS_ESS) {
+            job.remark("its ESS ended near zero at every size; give it more `steps`, or a lower `learning_rate`")?;
+        }
 
         let card = Card {
             model: self.name().to_owned(),

@@ -123,6 +123,12 @@ impl Correct {
         // The weights of a very good model scatter less than single precision can bias its terms.
         let terms = energy[0].abs() + temperature * (1.0 + log_density[0].abs() / sites);
         free_energy.error = free_energy.error.hypot(f64::from(f32::EPSILON) * terms);
+        if data.system.is_nearly_frozen(energy) {
+            // Equal weights then do not show excitations that the model misses, nor the few that it may waste.
+            let (missed, wasted) =
+                (data.system.free_energy_of_lone_spins(temperature), 2.0 * temperature / (count as f64 * sites));
+            free_energy.error = free_energy.error.hypot(missed).hypot(wasted);
+        }
         let autocorrelation_time = integrated_time(&steps.iter().map(|&sample| energy[sample]).collect_vec());
         let independent = match self.method {
             _ if worth.doubt == Some(Doubt::RuledByFew) => f64::NAN,
@@ -147,9 +153,15 @@ impl Correct {
 }
 
 fn results() -> Results {
-    let ess = Column::new("ess", "effective share of samples").better(Better::Higher);
-    let least_ess = Column::new("least_ess", "least effective share").better(Better::Higher);
-    let acceptance = Column::new("acceptance", "acceptance").better(Better::Higher);
+    let ess = Column::new("ess", "effective share of samples")
+        .defined("ESS", "The effective share of the samples after reweighting, averaged over temperatures.")
+        .better(Better::Higher);
+    let least_ess = Column::new("least_ess", "least effective share")
+        .defined("least ESS", "The effective share at the temperature where it is least.")
+        .better(Better::Higher);
+    let acceptance = Column::new("acceptance", "acceptance")
+        .defined("acceptance", "The share of samples that the Metropolis chain accepts, averaged over temperatures.")
+        .better(Better::Higher);
     let drawn = [ess.clone(), acceptance.clone(), Column::new("free_energy", "free energy per site")];
     let table = TableDescription {
         file: EFFICIENCY.into(),

@@ -19,7 +19,7 @@ pub trait Model: Send + Sync {
     fn schema(&self) -> &Value;
 
     /// Completes parameters that conform to the schema, and refuses data that it cannot learn.
-    fn design(&self, params: Params, teacher: Teacher) -> Result<Design, Problem>;
+    fn design(&self, params: Params, input: PlannedInput) -> Result<Design, Problem>;
 
     /// Whether it can do without data. No other is ever given a [`Domain`].
     fn learns_from_energy(&self) -> bool {
@@ -54,13 +54,13 @@ pub trait Model: Send + Sync {
 
 /// What is known beforehand of what a model will learn from.
 #[derive(Clone, Copy)]
-pub enum Teacher<'a> {
+pub enum PlannedInput<'a> {
     /// They are unknown while a plugin that does not declare its outputs has yet to make them.
     Data(Option<&'a Manifest>),
     Energy(&'a Domain),
 }
 
-impl<'a> Teacher<'a> {
+impl<'a> PlannedInput<'a> {
     pub fn data(self) -> Option<&'a Manifest> {
         match self {
             Self::Data(data) => data,
@@ -70,7 +70,7 @@ impl<'a> Teacher<'a> {
 }
 
 /// What it learns from when it runs.
-pub enum Textbook {
+pub enum OpenedInput {
     Data {
         data: Configurations,
         /// The places of the temperatures outside `exclude`. No other may be read.
@@ -95,7 +95,7 @@ pub struct Lesson<'a> {
     /// The model's own parameters.
     pub params: &'a Params,
     pub seed: u64,
-    pub source: Textbook,
+    pub input: OpenedInput,
     pub validation: Option<&'a super::metrics::Yardstick>,
 }
 

@@ -49,6 +49,33 @@ fn every_system_gives_its_exact_free_energy_and_observables() {
 }
 
 #[test]
+fn the_free_energy_covers_where_hardly_a_sample_is_excited() {
+    let project = Project::new(
+        "
+sweep: {seed: [0, 1, 2, 3, 4, 5, 6, 7]}
+stages:
+  model: {kind: train, model: autoregressive, system: ising, size: 4, temperatures: [2, 3], steps: 100, batch: 4, width: 16}
+  raw: {kind: sample, inputs: {model: model}, temperatures: [0.7, 0.8, 0.9, 1], seed: $seed}
+  corrected: {kind: correct, inputs: {samples: raw}, method: reweight}
+",
+    );
+    project.run("");
+    let table = project.table("corrected", "efficiency.csv");
+    let disagree = |spins: u32, site: u32, other: u32| (spins >> site ^ spins >> other) & 1;
+    let broken_bonds = |spins: u32| -> u32 {
+        (0..16)
+            .map(|site| disagree(spins, site, site / 4 * 4 + (site + 1) % 4) + disagree(spins, site, (site + 4) % 16))
+            .sum()
+    };
+    let counts = (0..1 << 16).map(broken_bonds).counts();
+    for (temperature, ours) in table.numbers("temperature").unwrap().into_iter().zip(estimates(&table, "free_energy")) {
+        let sum: f64 =
+            counts.iter().map(|(&broken, &count)| count as f64 * (-2.0 * f64::from(broken) / temperature).exp()).sum();
+        assert_within_4_sigma(&format!("T = {temperature}"), ours, (-2.0 - temperature * sum.ln() / 16.0, 0.0));
+    }
+}
+
+#[test]
 fn the_coldest_lattice_has_the_harmonic_free_energy() {
     const T: f64 = 0.01;
     for size in [3, 4] {
@@ -159,6 +186,7 @@ fn what_cannot_work_is_refused_before_any_job_starts() {
         ("model.model=c-gan", "needs the input `data`"),
         ("model.size=null", "`size` is missing"),
         ("model.size=[16,2]", "2 is not a whole number from 3 to 256"),
+        ("'model.temperatures={from: 0.5, to: 1.5, count: 11, exclude: [0.8, 1.2]}'", "move `exclude` out"),
         ("model.exclude=[0.5,1.5]", "leaves none"),
         ("model.system=potts", "states"),
         ("model.system=ising", "ising"),

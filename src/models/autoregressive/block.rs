@@ -49,7 +49,7 @@ pub struct Block<'a> {
     couplings: Vec<Lanes>,
     /// A [`Vector`] for each harmonic: the law, and the gradient of the log density by it.
     pub series: Vec<Lanes>,
-    pub residuals: Vec<Lanes>,
+    pub of_series: Vec<Lanes>,
     /// Room for the inputs or for a gradient, one vector for each channel.
     channels: Vec<Lanes>,
 }
@@ -81,7 +81,7 @@ impl<'a> Block<'a> {
             spin_wave_couplings: Lanes::zeros(stencil.offsets.len()),
             couplings: Lanes::zeros(stencil.outputs),
             series: Vec::new(),
-            residuals: Vec::new(),
+            of_series: Vec::new(),
             channels: Lanes::zeros(stencil.pair_inputs.max(stencil.outputs)),
         }
     }
@@ -173,7 +173,7 @@ impl<'a> Block<'a> {
         let harmonics = if self.is_learned { self.stencil.harmonics } else { self.stencil.powers };
         self.series.clear();
         self.series.resize(2 * harmonics, Lanes::default());
-        self.residuals.resize(2 * harmonics, Lanes::default());
+        self.of_series.resize(2 * harmonics, Lanes::default());
         for part in simd::parts(simd) {
             for terms in self.terms().chunk_by(|one, other| one.harmonic == other.harmonic) {
                 let mut sum = Vector::load(part, &self.series, terms[0].harmonic - 1);
@@ -194,8 +194,8 @@ impl<'a> Block<'a> {
         for part in simd::parts(simd) {
             let scale = part.load(&weights) * part.load(&self.coldness) * OUTPUT_SCALE;
             for term in &self.stencil.terms {
-                let residual = Vector::load(part, &self.residuals, term.harmonic - 1);
-                let overlap = Vector::load(part, &self.patterns, term.pattern).dot(residual);
+                let of_coefficient = Vector::load(part, &self.of_series, term.harmonic - 1);
+                let overlap = Vector::load(part, &self.patterns, term.pattern).dot(of_coefficient);
                 let total = &mut gradient[term.output];
                 part.store(overlap.mul_add(scale * term.factor, part.load(total)), total);
             }
@@ -220,9 +220,9 @@ impl<'a> Block<'a> {
         }
         for part in simd::parts(simd) {
             for term in self.terms() {
-                let residual = Vector::load(part, &self.residuals, term.harmonic - 1);
+                let of_coefficient = Vector::load(part, &self.of_series, term.harmonic - 1);
                 let coupling = part.load(&self.couplings[term.output]) * term.factor;
-                let torque = Vector::load(part, &self.patterns, term.pattern).cross(residual) * coupling;
+                let torque = Vector::load(part, &self.patterns, term.pattern).cross(of_coefficient) * coupling;
                 for &(neighbour, multiple) in &term.neighbours {
                     part.store(torque.mul_add(multiple, part.load(&slopes[neighbour])), &mut slopes[neighbour]);
                 }

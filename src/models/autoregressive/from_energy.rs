@@ -7,18 +7,15 @@ use rand::RngExt;
 use super::density::Density;
 use super::law::Grid;
 use super::order::Order;
-use super::pool::{Helping, Pool};
+use super::pool::{Groups, Pool};
 use super::residuals::Residuals;
 use super::{Conditionals, Memory};
 use crate::models::backend::TrainingBackend;
 use crate::models::learner::Learner;
 use crate::models::training::{Losses, Step, losses};
-use crate::models::{Domain, Schedule};
+use crate::models::{Course, Domain, Schedule};
 use crate::random::Stream;
 use crate::system::SIZES;
-
-/// Among the losses, the ESS of the model's own samples has this name before each size.
-pub const OWN_ESS: &str = "ess_";
 
 /// `batch` counts lattices of this side. At another, a step takes as many sites.
 const USUAL_SIZE: usize = 16;
@@ -30,7 +27,8 @@ const OTHER_SIZE_PERIOD: usize = 5;
 /// Small lattices need fewer steps, and very large ones can afford fewer. None takes much over ten core-minutes.
 pub fn default_schedule(domain: &Domain) -> Schedule {
     const BATCH: usize = 16;
-    let sites_in_step = |&size: &usize| (helping(BATCH, size).lattices() * size.pow(2)).max(BATCH * USUAL_SIZE.pow(2));
+    let sites_in_step =
+        |&size: &usize| (groups_of_step(BATCH, size).lattices() * size.pow(2)).max(BATCH * USUAL_SIZE.pow(2));
     let mean_sites = domain.sizes.iter().map(sites_in_step).sum::<usize>() / domain.sizes.len();
     let steps = (1000 * domain.largest_size()).min(32_000).min(64_000 * BATCH * USUAL_SIZE.pow(2) / mean_sites);
     // A step of discrete spins costs twice as much, and they are learned sooner.
@@ -41,11 +39,11 @@ pub fn default_schedule(domain: &Domain) -> Schedule {
     }
 }
 
-fn helping(batch: usize, size: usize) -> Helping {
+fn groups_of_step(batch: usize, size: usize) -> Groups {
     // Tiny lattices cost more than their sites, and need no more to learn from.
     let lattices = (batch * USUAL_SIZE.pow(2) / size.pow(2)).min(4 * batch).max(2);
     let group = lattices.min(LARGEST_GROUP);
-    Helping { groups: lattices / group, group }
+    Groups { count: lattices / group, members: group }
 }
 
 /// What is worked out once for a size.
@@ -55,7 +53,7 @@ struct Prepared {
     involving: Option<Vec<Vec<usize>>>,
 }
 
-struct Practice {
+struct EnergyTraining {
     model: Conditionals,
     domain: Domain,
     batch: usize,
@@ -63,7 +61,7 @@ struct Practice {
     prepared: HashMap<usize, Prepared>,
 }
 
-impl Practice {
+impl EnergyTraining {
     /// The pool of this step: one for each size that was asked for, and a last one for the random size.
     fn pool_of(&self, step: usize) -> usize {
         let asked = self.domain.sizes.len();
@@ -91,21 +89,25 @@ impl Practice {
             Prepared { involving: self.model.bond.states.map(|_| order.turns_involving()), order }
         });
         let density = Density { model: &self.model, order, network: &*network, grid: &self.grid };
-        let (pool, helping) = (&mut memory.pools[chosen], helping(self.batch, size));
+        let (pool, taken) = (&mut memory.pools[chosen], groups_of_step(self.batch, size));
         if is_spent {
-            *pool = Pool::draw(&density, &self.domain, helping, rng);
+            *pool = Pool::draw(&density, &self.domain, taken, rng);
         }
-        let lattices = pool.next(helping, rng);
+        let lattices = pool.next(taken, rng);
         let residuals = match involving {
-            Some(involving) => Residuals::of_discrete_spins(&density, involving, lattices, helping.group, rng),
-            None => Residuals::of_continuous_spins(&density, &lattices, helping.group),
+            Some(involving) => Residuals::of_discrete_spins(&density, involving, lattices, taken.members, rng),
+            None => Residuals::of_continuous_spins(&density, &lattices, taken.members),
         };
         memory.descend(learner, &self.model, &density.descent(&residuals.lattices, &residuals.weighted).gradient);
 
         let local_name = if involving.is_some() { "jump" } else { "slope" };
         let mut terms = vec![("spread".to_owned(), residuals.spread), (local_name.to_owned(), residuals.local)];
         terms.extend(
-            self.domain.sizes.iter().zip(&memory.pools).map(|(size, pool)| (format!("{OWN_ESS}{size}"), pool.ess)),
+            self.domain
+                .sizes
+                .iter()
+                .zip(&memory.pools)
+                .map(|(size, pool)| (format!("{}{size}", Course::OWN_ESS), pool.ess)),
         );
         losses(terms, &learner.device())
     }
@@ -113,6 +115,6 @@ impl Practice {
 
 pub fn step<'a, B: TrainingBackend>(model: Conditionals, domain: Domain, batch: usize) -> Step<'a, B, Memory> {
     let grid = Grid::new(&model.bond, model.stencil.harmonics, domain.temperature_at(0.0) as f32);
-    let mut practice = Practice { model, domain, batch, grid, prepared: HashMap::new() };
-    Box::new(move |learner, memory, rng| practice.step(learner, memory, rng))
+    let mut training = EnergyTraining { model, domain, batch, grid, prepared: HashMap::new() };
+    Box::new(move |learner, memory, rng| training.step(learner, memory, rng))
 }

@@ -31,7 +31,7 @@ pub struct Grid {
 
 /// A spin that has been drawn.
 #[derive(Clone, Copy, Default)]
-pub struct Draw {
+pub struct DrawnSpin {
     pub angle: f32,
     pub log_density: f32,
 }
@@ -101,14 +101,14 @@ impl Grid {
         [peak, total]
     }
 
-    /// The smooth log density of each lane's `spin`. Its gradient by the series goes into `residuals`.
+    /// The smooth log density of each lane's `spin`. Its gradient by the series goes into `of_series`.
     #[inline(always)]
     pub fn log_density<S: Simd>(
         &self,
         simd: S,
         series: &[Lanes],
         spin: &[Lanes; 2],
-        residuals: &mut [Lanes],
+        of_series: &mut [Lanes],
         room: &mut [Lanes],
     ) -> Lanes {
         let stride = if self.is_discrete { 1 } else { SUM_STRIDE };
@@ -124,7 +124,7 @@ impl Grid {
                     let ([cos, sin], height) = (self.waves[point * stride * self.harmonics + k], part.load(height));
                     sum = Vector { x: height.mul_add(cos, sum.x), y: height.mul_add(sin, sum.y) };
                 }
-                harmonic.minus(sum.scaled(splat(simd, 1.0) / total)).store(part, residuals, k);
+                harmonic.minus(sum.scaled(splat(simd, 1.0) / total)).store(part, of_series, k);
                 exponent += Vector::load(part, series, k).dot(harmonic);
                 harmonic = harmonic.times(spin);
             }
@@ -136,7 +136,13 @@ impl Grid {
 
     /// A spin for each lane, from its word of random bits. A series that is not finite gives a NaN angle.
     #[inline(always)]
-    pub fn draw<S: Simd>(&self, simd: S, series: &[Lanes], words: &[u64; LANES], room: &mut [Lanes]) -> [Draw; LANES] {
+    pub fn draw<S: Simd>(
+        &self,
+        simd: S,
+        series: &[Lanes],
+        words: &[u64; LANES],
+        room: &mut [Lanes],
+    ) -> [DrawnSpin; LANES] {
         // Uniform in (0, 1), from some of a word's bits.
         let uniform =
             |word: u64, first: u32, bits: u32| ((word >> first & ((1 << bits) - 1)) as f32 + 0.5) / (1 << bits) as f32;
@@ -153,7 +159,7 @@ impl Grid {
             // The capped exponential hides a NaN, so it is carried over by hand.
             part.store(part.load(&series[0]).mul_add(0.0, total), &mut totals);
         }
-        let (mut draws, mut densities) = ([Draw::default(); LANES], Lanes::default());
+        let (mut draws, mut densities) = ([DrawnSpin::default(); LANES], Lanes::default());
         for (lane, draw) in draws.iter_mut().enumerate() {
             let point = points.0[lane] as usize;
             let mut height = heights[point].0[lane];

@@ -37,7 +37,6 @@ use super::{Dataset, Domain, Family, Preset, Schedule, Trained, Weigher};
 use crate::stage::Device;
 use crate::system::System;
 use bond::Bond;
-pub use from_energy::OWN_ESS;
 use pool::Pool;
 pub use sampler::Response;
 use stencil::Stencil;

@@ -17,17 +17,16 @@ const MOST_SITES: usize = 1 << 16;
 /// A sample serves several steps, since each symmetry of the lattice makes a new one of it.
 const USES: usize = 4;
 
-/// How many lattices a step takes.
+/// The lattices that a step takes. The spread of log w is found within each group, whose members share a temperature.
 #[derive(Clone, Copy)]
-pub struct Helping {
-    /// The spread of log w is taken within a group, whose lattices share a temperature.
-    pub groups: usize,
-    pub group: usize,
+pub struct Groups {
+    pub count: usize,
+    pub members: usize,
 }
 
-impl Helping {
+impl Groups {
     pub fn lattices(self) -> usize {
-        self.groups * self.group
+        self.count * self.members
     }
 }
 
@@ -58,10 +57,10 @@ fn ess_of_groups(log_weights: &[f64], group: usize) -> f64 {
 }
 
 impl Pool {
-    pub fn draw(density: &Density, domain: &Domain, helping: Helping, rng: &mut Stream) -> Self {
-        let (size, group) = (density.order.size, helping.group);
-        let groups = (2 * helping.groups).max(LATTICES_AT_ONCE.min(MOST_SITES / size.pow(2)) / group);
-        // One from each stratum, in the order of the golden ratio, so that every helping spans the interval.
+    pub fn draw(density: &Density, domain: &Domain, taken: Groups, rng: &mut Stream) -> Self {
+        let (size, group) = (density.order.size, taken.members);
+        let groups = (2 * taken.count).max(LATTICES_AT_ONCE.min(MOST_SITES / size.pow(2)) / group);
+        // One from each stratum, in the order of the golden ratio, so that every step spans the interval.
         let start: f64 = rng.random();
         let share = |index: usize| (start + index as f64 * 0.618_033_988_749_895).fract();
         let temperatures: Vec<f32> = (0..groups).map(|index| domain.temperature_at(share(index)) as f32).collect();
@@ -94,11 +93,11 @@ impl Pool {
         self.served >= USES * self.temperatures.len()
     }
 
-    pub fn next(&mut self, helping: Helping, rng: &mut Stream) -> Vec<Lattice> {
+    pub fn next(&mut self, taken: Groups, rng: &mut Stream) -> Vec<Lattice> {
         let (sites, mut lattices) = (self.size.pow(2), Vec::new());
-        for _ in 0..helping.groups {
+        for _ in 0..taken.count {
             let index = self.served % self.temperatures.len();
-            for angles in self.angles[index * helping.group * sites..].chunks(sites).take(helping.group) {
+            for angles in self.angles[index * taken.members * sites..].chunks(sites).take(taken.members) {
                 lattices.push(Lattice::from_angles(&random_symmetry(angles, rng), self.temperatures[index]));
             }
             self.served += 1;

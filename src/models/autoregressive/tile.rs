@@ -5,7 +5,7 @@ use fearless_simd::dispatch;
 use super::block::{Block, Row};
 use super::density::Density;
 use super::lattice::Lattice;
-use super::law::Draw;
+use super::law::DrawnSpin;
 use super::stencil::{CONTEXT, THERMAL};
 use crate::models::stack::Evaluator;
 use crate::simd::{self, LANES, Lanes};
@@ -91,7 +91,7 @@ impl<'a> Tile<'a> {
     }
 
     /// A spin for each row, from its word of random bits.
-    pub fn draw(&mut self, lattices: &[Lattice], rows: &[Row], words: &[u64]) -> Vec<Draw> {
+    pub fn draw(&mut self, lattices: &[Lattice], rows: &[Row], words: &[u64]) -> Vec<DrawnSpin> {
         self.find_laws(lattices, rows, false);
         let mut draws = Vec::with_capacity(rows.len());
         dispatch!(simd::level(), simd => for (block, words) in self.blocks.iter().zip(words.chunks(LANES)) {
@@ -107,7 +107,7 @@ impl<'a> Tile<'a> {
         self.find_laws(lattices, rows, trace);
         let mut values = Vec::with_capacity(rows.len());
         dispatch!(simd::level(), simd => for (block, rows) in self.blocks.iter_mut().zip(rows.chunks(LANES)) {
-            let lanes = self.density.grid.log_density(simd, &block.series, &block.spin, &mut block.residuals, &mut self.heights);
+            let lanes = self.density.grid.log_density(simd, &block.series, &block.spin, &mut block.of_series, &mut self.heights);
             values.extend_from_slice(&lanes.0[..rows.len()]);
         });
         values

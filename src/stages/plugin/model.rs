@@ -12,7 +12,7 @@ use super::launch::Launch;
 use super::outputs::verify_configurations;
 use crate::formats::Manifest;
 use crate::stage::{Artifact, Job, Outlook, Params, Problem};
-use crate::stages::model::{Design, Lesson, Model, Teacher};
+use crate::stages::model::{Design, Lesson, Model, PlannedInput};
 use crate::stages::train::lineage::Exclusion;
 
 /// Nothing is known of how long a plugin trains, but it should start before the short jobs.
@@ -46,11 +46,11 @@ impl Model for PluginModel {
         self.plugin.skip_fingerprint();
     }
 
-    fn design(&self, given: Params, teacher: Teacher) -> Result<Design, Problem> {
+    fn design(&self, given: Params, input: PlannedInput) -> Result<Design, Problem> {
         let systems = &self.commands.systems;
         let is_served =
             |data: &&Manifest| systems.is_empty() || systems.iter().any(|name| json!(data.system)["model"] == *name);
-        if let Some(data) = teacher.data().filter(|data| !is_served(data)) {
+        if let Some(data) = input.data().filter(|data| !is_served(data)) {
             let cause =
                 format!("`{}` learns only {}, but the data are of {}", self.name(), systems.join(", "), data.system);
             return Err(Problem::new(

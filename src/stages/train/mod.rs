@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::counter::Counter;
 use super::metrics::Yardstick;
-use super::model::{Lesson, Model, Models, Teacher, Textbook};
+use super::model::{Lesson, Model, Models, OpenedInput, PlannedInput};
 use super::survey::Weighted;
 use super::temperatures::Interval;
 use super::{equilibrium, outlook};
@@ -115,7 +115,7 @@ impl Train {
         let domain = scope.as_ref().map(|scope| scope.domain(shared.exclude)).transpose()?;
         let data = surroundings.manifest("data");
         outlook::refuse_weights(data, "train", "data")?;
-        let design = model.design(own, domain.as_ref().map_or(Teacher::Data(data), Teacher::Energy))?;
+        let design = model.design(own, domain.as_ref().map_or(PlannedInput::Data(data), PlannedInput::Energy))?;
         let after_data = data.map(|data| Exclusion(shared.exclude).manifest_after(data)).transpose()?;
         let mut manifest = after_data.or(domain.as_ref().map(scope::manifest));
         if let Some(own) = &mut manifest {
@@ -165,11 +165,11 @@ impl Kind for Train {
         let (Checked { shared, model, params, scope, .. }, outlook) =
             job.check_again(&self.about, |surroundings| self.checked(job.params(), surroundings))?;
         let (exclusion, counter) = (Exclusion(shared.exclude), Counter::unseen(job));
-        let source = match scope {
-            Some(scope) => Textbook::Energy(scope.domain(shared.exclude)?),
+        let input = match scope {
+            Some(scope) => OpenedInput::Energy(scope.domain(shared.exclude)?),
             None => open_data(job, exclusion, &counter)?,
         };
-        let marks = training_marks(job, &source)?;
+        let marks = training_marks(job, &input)?;
         let held_out = job.inputs("validation").first();
         let yardstick = held_out.map(|set| Yardstick::measure(set, "validation samples", &counter)).transpose()?;
         ensure!(!yardstick.as_ref().is_some_and(|set| set.marks.meets(&marks)), validation::repeats_training_data());
@@ -184,7 +184,7 @@ impl Kind for Train {
             })?;
         }
 
-        model.train(job, &Lesson { params: &params, seed: shared.seed, source, validation: yardstick.as_ref() })?;
+        model.train(job, &Lesson { params: &params, seed: shared.seed, input, validation: yardstick.as_ref() })?;
         marks.write_as_training(job.folder())?;
         job.store_manifest(&outlook)
     }
@@ -210,7 +210,7 @@ fn scope_unless_data(has_data: bool, given: Params, model: &dyn Model) -> Result
 }
 
 /// The job's data, once they have shown to be at the temperatures that they claim.
-fn open_data(job: &Job, exclusion: Exclusion, counter: &Counter) -> Result<Textbook> {
+fn open_data(job: &Job, exclusion: Exclusion, counter: &Counter) -> Result<OpenedInput> {
     let samples = Weighted::open(job.input("data")?)?;
     let allowed = exclusion.allowed(&samples.data.temperatures);
     if equilibrium::is_claimed(job.input("data")?.manifest()?.as_ref()) {
@@ -218,13 +218,13 @@ fn open_data(job: &Job, exclusion: Exclusion, counter: &Counter) -> Result<Textb
             equilibrium::verify(&samples.survey(index, counter)?, "training data")?;
         }
     }
-    Ok(Textbook::Data { data: samples.data, allowed })
+    Ok(OpenedInput::Data { data: samples.data, allowed })
 }
 
 /// The marks of all samples that the model learns from, and that its start or the model behind its data did.
-fn training_marks(job: &Job, source: &Textbook) -> Result<Marks> {
+fn training_marks(job: &Job, input: &OpenedInput) -> Result<Marks> {
     let mut sets = Vec::new();
-    if let Textbook::Data { data, allowed } = source {
+    if let OpenedInput::Data { data, allowed } = input {
         let at_one_temperature = |&index: &usize| {
             let mut fingerprints = Vec::new();
             for stretch in data.stretches() {
@@ -246,7 +246,7 @@ fn losses_description() -> TableDescription {
     TableDescription {
         file: LOSSES.into(),
         title: "Training losses".into(),
-        caption: "Means over runs of steps; bands are one standard error over seeds.".into(),
+        caption: "Means over runs of steps.".into(),
         rank: 80,
         other_columns: Some(each_loss),
         ..TableDescription::default()

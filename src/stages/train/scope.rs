@@ -59,6 +59,11 @@ impl JsonSchema for Sizes {
     }
 }
 
+/// Whether a range among these temperatures leaves an interval out.
+fn has_gap(temperatures: &Value) -> bool {
+    temperatures.as_array().map_or(!temperatures["exclude"].is_null(), |items| items.iter().any(has_gap))
+}
+
 impl Scope {
     pub fn schema() -> &'static Value {
         static SCHEMA: LazyLock<Value> = LazyLock::new(parameters::schema_of::<Scope>);
@@ -72,6 +77,14 @@ impl Scope {
     }
 
     pub fn parse(mut given: Params) -> Result<Self, Problem> {
+        if given.get("temperatures").is_some_and(has_gap) {
+            let cause = "without `data` it learns every T from the least to the greatest, so a range's `exclude` would not hold";
+            return Err(Problem::new(
+                "temperatures",
+                cause,
+                "move `exclude` out of the range, to stand beside `temperatures`",
+            ));
+        }
         parameters::conform(&mut given, Self::schema())?;
         let mut scope: Self = parameters::parse(given, Self::schema())?;
         // Only the ends matter, so a finer list must not train the model again.

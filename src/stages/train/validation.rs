@@ -33,7 +33,9 @@ pub(super) fn check(validation: &Manifest, own: &Manifest, model: &dyn Model) ->
     if validation.system != own.system || (validation.size != own.size && !model.serves_any_size()) {
         let [ours, theirs] = [own, validation].map(|side| format!("{} at L = {}", side.system, side.size));
         let cause = format!("the validation set is of {theirs}, but the model is for {ours}");
-        return Err(Problem::new("inputs.validation", cause, "give both the same `system` and `size`"));
+        let advice =
+            if validation.system == own.system { "give both the same `size`" } else { "give both the same `system`" };
+        return Err(Problem::new("inputs.validation", cause, advice));
     }
     if validation.temperatures.iter().any(|&temperature| own.lineage.has_seen(&validation.source, temperature)) {
         return Err(repeats_training_data());
@@ -46,19 +48,23 @@ pub const TRUE_ESS: &str = "ess";
 
 /// What the model is scored by.
 pub fn scores() -> Vec<Column> {
-    let ess = Column::new(TRUE_ESS, "ESS on true samples").better(Better::Higher);
+    let ess = Column::new(TRUE_ESS, "ESS on true samples")
+        .defined("ESS", "The effective share of the model's samples, as the validation set shows it.")
+        .better(Better::Higher);
     headline_scores().into_iter().chain([ess]).collect()
 }
 
-/// 1/(⟨w⟩⟨1/w⟩) over samples of the true distribution, which is what (Σw)²/(n Σw²) over the model's own tends to.
-/// Unlike those, they hold the configurations that the model misses.
-pub fn true_ess(log_weights: &[f64], sample_weights: &[f64]) -> f64 {
-    let log_mean = |sign: f64| {
-        let (weights, log_scale) = relative_weights(&log_weights.iter().map(|one| sign * one).collect_vec());
-        let sum: f64 = weights.iter().zip(sample_weights).map(|(weight, own)| weight * own).sum();
-        (sum / sample_weights.iter().sum::<f64>()).ln() + log_scale
-    };
-    (-log_mean(1.0) - log_mean(-1.0)).exp()
+/// ln ⟨w⟩ over samples that have weights of their own.
+pub fn log_mean_weight(log_weights: &[f64], sample_weights: &[f64]) -> f64 {
+    let (weights, log_scale) = relative_weights(log_weights);
+    let sum: f64 = weights.iter().zip(sample_weights).map(|(weight, own)| weight * own).sum();
+    (sum / sample_weights[..weights.len()].iter().sum::<f64>()).ln() + log_scale
+}
+
+/// The ESS is ⟨w⟩²/⟨w²⟩ over the model's samples, which equals ⟨w⟩ over those divided by ⟨w⟩ over true ones. The first
+/// mean shows what the model wastes, and the second what it misses.
+pub fn true_ess(log_mean_of_own: f64, log_mean_of_true: f64) -> f64 {
+    (log_mean_of_own - log_mean_of_true).exp().clamp(0.0, 1.0)
 }
 
 /// The headline scores, for the progress line.
@@ -86,7 +92,7 @@ pub(super) fn description() -> TableDescription {
     TableDescription {
         file: VALIDATION.into(),
         title: "Validation during training".into(),
-        caption: "Means over the validation set's temperatures; bands are one standard error over seeds.".into(),
+        caption: "Means over the validation set's temperatures.".into(),
         rank: 75,
         plots: scores().into_iter().map(plot).collect(),
         ..TableDescription::default()
@@ -99,11 +105,10 @@ mod tests {
 
     #[test]
     fn true_samples_show_a_missed_mode() {
-        // Two modes of equal probability, of which the model gives one only a thousandth. Nearly all sets of its own
-        // samples would lack that mode, and have equal weights.
-        let (p, q) = ([0.5, 0.5], [0.999, 0.001]);
-        let log_weights = [0, 1].map(|mode| f64::ln(p[mode] / q[mode]) + 700.0);
-        let expected = 1.0 / (p[0] * p[0] / q[0] + p[1] * p[1] / q[1]);
-        assert!((true_ess(&log_weights, &[1.0, 1.0]) / expected - 1.0).abs() < 1e-9);
+        // Of two equally likely modes, the model gives one only a thousandth. Its own samples all lie in the other, and
+        // have equal weights.
+        let [common, missed] = [0.999, 0.001].map(|chance: f64| (0.5 / chance).ln() + 700.0);
+        let ess = true_ess(log_mean_weight(&[common; 2], &[1.0; 2]), log_mean_weight(&[common, missed], &[1.0; 2]));
+        assert!((ess - 0.002).abs() < 1e-5, "{ess}");
     }
 }

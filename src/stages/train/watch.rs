@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::validation;
 use crate::formats::files::files_under;
-use crate::models::{Checkpoint, Course, Family, OWN_ESS, Request, Supervisor, Trained, Weigher};
+use crate::models::{Checkpoint, Course, Family, Request, Supervisor, Trained, Weigher};
 use crate::stage::{Artifact, Job};
 use crate::stages::counter::Counter;
 use crate::stages::drawing::Drawing;
@@ -20,10 +20,10 @@ pub struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// As a mean over the temperatures of the validation set.
-    fn true_ess(&self, weigher: &Weigher) -> Result<f64> {
-        let held_out = Weighted::open(self.job.input("validation")?)?;
-        let (data, mut at_each) = (&held_out.data, Vec::new());
+    /// ln ⟨w⟩ at each temperature of a set of configurations.
+    fn log_mean_weights(&self, set: &Artifact, weigher: &Weigher) -> Result<Vec<f64>> {
+        let samples = Weighted::open(set)?;
+        let (data, mut at_each) = (&samples.data, Vec::new());
         for (index, &temperature) in data.temperatures.iter().enumerate() {
             let mut log_weights = Vec::new();
             for stretch in data.stretches().take_while(|stretch| stretch.start < validation::MOST_SAMPLES) {
@@ -31,17 +31,23 @@ impl Watch<'_> {
                 let angles = data.read(index, stretch.start..stretch.end.min(validation::MOST_SAMPLES))?;
                 log_weights.extend(weigher(&angles, temperature));
             }
-            at_each.push(validation::true_ess(&log_weights, &held_out.weights(index)[..log_weights.len()]));
+            at_each.push(validation::log_mean_weight(&log_weights, &samples.weights(index)));
         }
-        Ok(Estimate::mean_of(&at_each).value)
+        Ok(at_each)
+    }
+
+    /// As a mean over the temperatures of the validation set, at which the model has drawn `own`.
+    fn true_ess(&self, own: &Artifact, weigher: &Weigher) -> Result<f64> {
+        let of_own = self.log_mean_weights(own, weigher)?;
+        let of_true = self.log_mean_weights(self.job.input("validation")?, weigher)?;
+        let at_each = of_own.into_iter().zip(of_true).map(|(own, truth)| validation::true_ess(own, truth));
+        Ok(Estimate::mean_of(&at_each.collect_vec()).value)
     }
 }
 
 impl<F: Family> Supervisor<F> for Watch<'_> {
     fn stepped(&self, step: usize, course: &Course) -> bool {
-        let losses = course.losses.last().into_iter().flat_map(|reading| &reading.values);
-        let own_ess =
-            losses.filter_map(|(name, ess)| Some(format!("ESS {ess:.2} at L = {}", name.strip_prefix(OWN_ESS)?)));
+        let own_ess = course.own_ess().map(|(size, ess)| format!("ESS {ess:.2} at L = {size}"));
         self.job.progress_with(
             step,
             self.steps,
@@ -66,10 +72,10 @@ impl<F: Family> Supervisor<F> for Watch<'_> {
         // Always the same noise, so that the scores move with the weights alone.
         let request = Request { size: reference.size, temperatures: &reference.temperatures, samples, seed: 0 };
         Drawing { job, request, counter }.write(model, folder.path())?;
-        let mut scores =
-            yardstick.score(&Artifact { files: files_under(folder.path())?, ..Artifact::default() }, counter)?;
+        let own = Artifact { files: files_under(folder.path())?, ..Artifact::default() };
+        let mut scores = yardstick.score(&own, counter)?;
         if let Some(weigher) = F::log_weights(model, reference.size, job.order.device)? {
-            scores.insert(validation::TRUE_ESS.to_owned(), self.true_ess(&weigher)?);
+            scores.insert(validation::TRUE_ESS.to_owned(), self.true_ess(&own, &weigher)?);
         }
         tracing::info!("validation: {scores:.3?}");
         Ok(scores.into_iter().collect())

@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use crate::figures::{Column, Mark, Plot, Reference};
-use crate::formats::{Row, Table};
+use crate::formats::{Row, TEMPERATURE_TOLERANCE, Table};
 use crate::models::{Autoregressive, Request, Response, Samples, Trained};
 use crate::stage::Job;
 use crate::stages::counter::Counter;
@@ -39,8 +39,6 @@ fn variance(values: &[f64], weights: &[f64], worth: &Worth) -> Estimate {
 }
 
 fn row(system: &System, size: usize, temperature: f64, responses: &[Response], notes: &mut Notes) -> Row {
-    /// With fewer samples than this away from the commonest energy, a variance has no error that could be trusted.
-    const FEWEST_EXCITED: usize = 10;
     let strains = responses.iter().map(|one| one.strain).collect_vec();
     let even = Worth::of_runs(responses.len(), BLOCKS);
     let mut own = variance(&responses.iter().map(|one| one.score).collect_vec(), &vec![1.0; responses.len()], &even);
@@ -55,7 +53,7 @@ fn row(system: &System, size: usize, temperature: f64, responses: &[Response], n
 
     if let Some(doubt) = worth.doubt {
         notes.add(doubt, temperature);
-    } else if system.states().is_some() && strains.iter().filter(|&&strain| strain > 1e-2).count() < FEWEST_EXCITED {
+    } else if system.is_nearly_frozen(&energies) {
         notes.add("nearly all samples are the ground state, so the errors are NaN; draw more", temperature);
         (own.error, exact.error) = (f64::NAN, f64::NAN);
     }
@@ -67,9 +65,20 @@ fn row(system: &System, size: usize, temperature: f64, responses: &[Response], n
 }
 
 pub fn measure(job: &Job, request: &Request) -> Result<Table> {
-    let (model, _) = Trained::<Autoregressive>::read(&job.input("model")?.files)?;
+    let (model, card) = Trained::<Autoregressive>::read(&job.input("model")?.files)?;
     let counter = Counter::new(job, request.temperatures.len() * request.samples);
     let (mut rows, mut notes) = (Vec::new(), Notes::default());
+    let (lowest, highest) = card.temperatures.iter().copied().minmax().into_option().unwrap_or_default();
+    for &temperature in request.temperatures {
+        if lowest == highest
+            || !(lowest - TEMPERATURE_TOLERANCE..=highest + TEMPERATURE_TOLERANCE).contains(&temperature)
+        {
+            notes.add(
+                "the model was not trained on an interval that holds it, so `fisher` need not be near `true_fisher`",
+                temperature,
+            );
+        }
+    }
     for temperatures in request.temperatures.chunks(SAMPLES_AT_ONCE.div_ceil(request.samples)) {
         let all = Mutex::new(vec![Response::default(); temperatures.len() * request.samples]);
         let keep = |samples: &Samples, responses: Vec<Response>| {

@@ -5,6 +5,7 @@ mod fisher;
 use std::sync::Arc;
 
 use anyhow::Result;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,8 +17,8 @@ use super::{outlook, whole};
 use crate::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::formats::{Manifest, Row, Table};
 use crate::models::{self, Autoregressive, Differences, Family, Gan, Request, Trained};
-use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
-use crate::stats::{BLOCKS, Worth};
+use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::stats::{BLOCKS, Estimate, Worth};
 use crate::system::SIZES;
 
 const TRANSITION: &str = "transition.csv";
@@ -52,36 +53,60 @@ fn default_delta() -> f64 {
     0.0625
 }
 
-fn description() -> TableDescription {
-    let drawn = [
+const PEAK: &str = "_peak";
+
+/// The measures that the summary has the mean and the place of the peak of.
+fn measures() -> [Column; 4] {
+    [
         Column::new("divergence", "divergence of the guessed T"),
         Column::new("fidelity", "GAN fidelity"),
         Column::new("discriminator", "mean D of generated samples"),
-    ];
-    TableDescription {
+        fisher::plot().y,
+    ]
+}
+
+fn results() -> Results {
+    let [divergence, fidelity, discriminator, _] =
+        measures().map(|column| Plot::against_temperature(column, Mark::Band));
+    let table = TableDescription {
         file: TRANSITION.into(),
         title: "Transition measures".into(),
-        caption: "Bands are one standard error over seeds or, for one seed, over samples.".into(),
         rank: 40,
-        plots: drawn
-            .map(|column| Plot::against_temperature(column, Mark::Band))
-            .into_iter()
-            .chain([fisher::plot()])
-            .collect(),
+        plots: vec![divergence, fidelity, discriminator, fisher::plot()],
         ..TableDescription::default()
+    };
+    let mut summary = Vec::new();
+    for Column { name, label, .. } in measures() {
+        let mean = Column::new(&name, &label).defined(&name, &format!("The {label}, averaged over temperatures."));
+        let peak = Column::new(&format!("{name}{PEAK}"), &format!("T of the greatest {label}"))
+            .defined(&format!("T of greatest {name}"), &format!("The temperature at which the {label} is greatest."));
+        summary.extend([mean, peak].map(|column| Column { is_secondary: true, ..column }));
     }
+    Results { summary, tables: vec![table] }
+}
+
+/// With a sweep over windows of temperatures, claims can test the means for a peak.
+fn summary(table: &Table) -> Result<Summary> {
+    let (temperatures, mut summary) = (table.numbers("temperature")?, Summary::new());
+    for Column { name, .. } in measures() {
+        let Ok(values) = table.numbers(&name) else { continue };
+        let peak = values.iter().position_max_by(|one, other| one.total_cmp(other));
+        summary.insert(name.clone(), Estimate::mean_of(&values).value);
+        summary.insert(format!("{name}{PEAK}"), peak.map_or(f64::NAN, |place| temperatures[place]));
+    }
+    Ok(summary)
 }
 
 impl Stage for Transition {
     fn about() -> About {
         About {
             name: "transition".into(),
-            version: 2,
+            version: 3,
             description: "Against T, a GAN's fidelity and divergence, or an autoregressive model's Fisher information"
                 .into(),
             inputs: vec![Port::one("model", Sort::Model)],
-            files: TRANSITION.into(),
-            results: Results::of_table(description()),
+            files: format!("{TRANSITION}, summary.json"),
+            results: results(),
             capabilities: Capabilities::NETWORK,
         }
     }
@@ -115,6 +140,7 @@ impl Stage for Transition {
         } else {
             self.read_critics(job)?
         };
+        job.write_summary(summary(&table)?)?;
         table.write(&job.folder().join(TRANSITION))
     }
 }
