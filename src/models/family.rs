@@ -12,7 +12,7 @@ use super::sampling::{Request, Take};
 use super::stack::StackBackend;
 use super::training::Step;
 use super::{Dataset, Domain, Schedule, Trained};
-use crate::stage::Device;
+use crate::stage::{Device, Params, Problem};
 use crate::system::System;
 
 /// A family of models. The implementing struct holds the parameters that shape its networks and its loss, and is the
@@ -22,8 +22,6 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
     const NAME: &'static str;
     /// Whether its samples come with their log density.
     const DENSITY: bool = false;
-    /// Adam's two decay rates.
-    const DECAY_RATES: [f32; 2] = [0.9, 0.99];
     /// Whether it learns every system, or only the plain XY model.
     const ANY_SYSTEM: bool = false;
     /// Whether its weights serve lattices of any size.
@@ -35,7 +33,17 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
     type Memory: Default + Serialize + DeserializeOwned;
 
     /// Roughly how many core-microseconds one configuration costs in a training step.
-    fn effort(size: usize) -> f64;
+    fn effort(&self, size: usize) -> f64;
+
+    /// Refuses parameters that do not go together, or not with this size, if that is known.
+    fn check(&self, _size: Option<usize>) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// Adam's two decay rates.
+    fn decay_rates(&self) -> [f32; 2] {
+        [0.9, 0.99]
+    }
 
     /// Its networks for a lattice of this side.
     fn blueprints(&self, system: &System, size: usize) -> Vec<Blueprint>;
@@ -74,10 +82,13 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
 /// A name that `model:` can say: a family with its defaults for a lattice of a given side.
 pub struct Preset<F> {
     pub name: &'static str,
-    pub defaults: fn(usize) -> (F, Schedule),
+    /// They may also depend on the parameters that are given.
+    pub defaults: fn(usize, &Params) -> (F, Schedule),
     /// Its defaults without data, if it can learn from the energy alone.
-    pub from_energy: Option<fn(&Domain) -> (F, Schedule)>,
+    pub from_energy: Option<EnergyDefaults<F>>,
 }
+
+type EnergyDefaults<F> = fn(&Domain) -> (F, Schedule);
 
 /// From configurations and their temperature to −E/T − log q of each, but for a constant.
 pub type Weigher = Box<dyn Fn(&[f32], f64) -> Vec<f64> + Sync>;

@@ -5,29 +5,31 @@ use std::f32::consts::TAU;
 use anyhow::Result;
 use burn::prelude::*;
 use burn::tensor::activation::log_sigmoid;
-use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backend::TrainingBackend;
-use super::generator::{Generator, Noise, conditions, gaussian_surprise, is_generator};
+use super::critic::{AUXILIARY, DISCRIMINATOR};
+use super::generator::{Generator, Noise, gaussian_surprise, is_generator};
 use super::learner::Learner;
 use super::network::{Blueprint, Networks};
+use super::paper;
 use super::sampling::{Request, Take, in_batches};
-use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows};
+use super::stack::{Extent, StackBackend, rows};
 use super::training::{Losses, Step};
 use super::{Dataset, Family, Preset, Schedule, Trained};
 use crate::random::Stream;
-use crate::simd::normals;
+use crate::stage::Problem;
 use crate::system::System;
 
-/// The names of a network that pools a lattice and of the one that reads the pool.
-type Critic = [&'static str; 2];
-
-const DISCRIMINATOR: Critic = ["discriminator.trunk", "discriminator.head"];
-const AUXILIARY: Critic = ["auxiliary.trunk", "auxiliary.head"];
-/// The discriminator learns this much faster, so that it stays ahead of the generator.
-const DISCRIMINATOR_PACE: f64 = 4.0;
+/// Whose networks it has.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Design {
+    #[default]
+    Xyexp,
+    Paper,
+}
 
 /// What the auxiliary network learns temperatures from.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +42,10 @@ pub enum AuxiliaryData {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gan {
+    /// GAN: our networks, or those that the paper's group has published, which need L ≥ 8 and bring their own
+    /// defaults.
+    #[serde(default)]
+    pub networks: Design,
     /// GAN: channels of the generator.
     #[schemars(range(min = 1, max = 1024))]
     pub width: usize,
@@ -70,9 +76,19 @@ pub struct Gan {
     /// GAN: the weight of the auxiliary network's temperature loss in the generator's.
     #[schemars(range(min = 0))]
     pub gamma: f64,
+    // The rates have a default only so that models which were stored without them can be read.
+    /// GAN: the discriminator's learning rate, as a multiple of `learning_rate`.
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    pub discriminator_rate: f64,
+    /// GAN: the auxiliary network's learning rate, as a multiple of `learning_rate`.
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    pub auxiliary_rate: f64,
 }
 
 const PLAIN: Gan = Gan {
+    networks: Design::Xyexp,
     width: 16,
     discriminator_width: 16,
     head_width: 128,
@@ -85,6 +101,9 @@ const PLAIN: Gan = Gan {
     auxiliary_data: AuxiliaryData::Real,
     lambda: 0.0,
     gamma: 0.0,
+    // So that it stays ahead of the generator.
+    discriminator_rate: 4.0,
+    auxiliary_rate: 1.0,
 };
 
 const IMPLICIT: Gan = Gan {
@@ -98,48 +117,71 @@ const IMPLICIT: Gan = Gan {
     ..PLAIN
 };
 
+/// λ and γ are the paper's for L = 8. The rates gave the best overlaps at all T: a faster discriminator saturates, and
+/// the more the auxiliary network learns, the narrower γ makes the distribution of m.
+const PAPER: Gan = Gan {
+    networks: Design::Paper,
+    head_width: 16,
+    jitter: 0.0,
+    auxiliary_data: AuxiliaryData::Both,
+    gamma: 10.0,
+    discriminator_rate: 0.4,
+    auxiliary_rate: 2.5e-5,
+    ..IMPLICIT
+};
+
 pub const IMPLICIT_GAN: Preset<Gan> = Preset {
     name: "implicit-gan",
-    defaults: |size| (IMPLICIT, Schedule { steps: (500 * size).clamp(5000, 8000), batch: 32, learning_rate: 5e-4 }),
+    defaults: |size, given| match given.get("networks").and_then(|name| Design::deserialize(name).ok()) {
+        Some(Design::Paper) => (PAPER, Schedule { steps: 40_000, batch: 16, learning_rate: 4e-3 }),
+        _ => (IMPLICIT, Schedule { steps: (500 * size).clamp(5000, 8000), batch: 32, learning_rate: 5e-4 }),
+    },
     from_energy: None,
 };
 
 pub const C_GAN: Preset<Gan> = Preset {
     name: "c-gan",
-    defaults: |_| (PLAIN, Schedule { steps: 5000, batch: 32, learning_rate: 1.5e-3 }),
+    defaults: |_, _| (PLAIN, Schedule { steps: 5000, batch: 32, learning_rate: 1.5e-3 }),
     from_energy: None,
 };
 
 impl Family for Gan {
     const NAME: &'static str = "gan";
-    // Momentum makes two adversaries overshoot each other.
-    const DECAY_RATES: [f32; 2] = [0.0, 0.99];
-    const LOSS_ONLY: &'static [&'static str] = &["lambda", "gamma", "jitter", "auxiliary_data"];
+    const LOSS_ONLY: &'static [&'static str] =
+        &["lambda", "gamma", "jitter", "auxiliary_data", "discriminator_rate", "auxiliary_rate"];
     type Memory = ();
 
-    fn effort(size: usize) -> f64 {
-        1.1 * size.pow(2) as f64
+    fn effort(&self, size: usize) -> f64 {
+        size.pow(2) as f64 * if self.networks == Design::Paper { 1.5 } else { 1.1 }
+    }
+
+    fn check(&self, size: Option<usize>) -> Result<(), Problem> {
+        if self.networks != Design::Paper {
+            return Ok(());
+        }
+        if let Some(size) = size.filter(|&size| size < paper::SMALLEST_SIZE) {
+            let cause = format!("the paper's networks need L ≥ {}, but the data have L = {size}", paper::SMALLEST_SIZE);
+            return Err(Problem::new("networks", cause, "use a larger `size`, or remove `networks`"));
+        }
+        if self.noise == Noise::Vector {
+            let cause = "the paper's generator takes its noise on the lattice, not as a vector";
+            return Err(Problem::new("networks", cause, "use `model: implicit-gan`, or add `noise: lattice`"));
+        }
+        Ok(())
+    }
+
+    fn decay_rates(&self) -> [f32; 2] {
+        // Momentum makes two adversaries overshoot each other, but the paper's slower networks gain from a little.
+        [if self.networks == Design::Paper { 0.5 } else { 0.0 }, 0.99]
     }
 
     fn blueprints(&self, _: &System, size: usize) -> Vec<Blueprint> {
         let generator = self.generator(size);
-        let critic = |[trunk_name, head_name]: Critic, conditions, outputs, pace| {
-            let layer =
-                |size, outputs| Layer { periodic: self.periodic, conditions, ..Layer::convolution(size, outputs) };
-            let halving = |size| Layer { stride: 2, ..layer(size, 2 * self.discriminator_width) };
-            let first = Layer { activation: Activation::LeakyAndSquare, ..layer(size, self.discriminator_width) };
-            let input = Extent { size, channels: generator.channels() };
-            let trunk = Stack::new(input, [first, halving(size), halving(size.div_ceil(2))], Output::Means);
-            let hidden = Layer { conditions, ..Layer::dense(self.head_width, Activation::LeakyAndSquare) };
-            let pooled = Extent::vector(trunk.output_count() + usize::from(self.vectors));
-            let head = Stack::new(pooled, [hidden, Layer::dense(outputs, Activation::None)], Output::Lattice);
-            [(trunk_name, trunk), (head_name, head)].map(|(name, stack)| Blueprint {
-                pace,
-                averaged: false,
-                ..Blueprint::new(name, stack)
-            })
-        };
-        let critics = [critic(DISCRIMINATOR, 1, 1, DISCRIMINATOR_PACE), critic(AUXILIARY, 0, 2, 1.0)];
+        let input = Extent { size, channels: generator.channels() };
+        let critics = [
+            DISCRIMINATOR.blueprints(self, input, self.discriminator_rate),
+            AUXILIARY.blueprints(self, input, self.auxiliary_rate),
+        ];
         generator.blueprints().into_iter().chain(critics.into_iter().flatten()).collect()
     }
 
@@ -182,6 +224,7 @@ impl Gan {
     pub(super) fn generator(&self, size: usize) -> Generator {
         let latent = (self.noise == Noise::Vector).then_some(size);
         Generator {
+            design: self.networks,
             size,
             width: self.width,
             latent,
@@ -203,39 +246,6 @@ impl Gan {
         generator.configurations(generator.generate(networks, temperatures, rng), rng)
     }
 
-    /// A critic's output for configurations that are first turned and shifted at random.
-    ///
-    /// Aligned data have no magnetisation along y at all, which would tell them from any generated sample.
-    fn judge<B: StackBackend>(
-        &self,
-        networks: &Networks<B>,
-        critic: Critic,
-        mut spins: Tensor<B, 2>,
-        conditions: Vec<f32>,
-        rng: &mut Stream,
-    ) -> Tensor<B, 2> {
-        let ([trunk, head], [samples, _]) = (critic.map(|name| networks.get(name)), spins.dims());
-        let mut side = Side { conditions: conditions.clone(), ..Side::default() };
-        if self.jitter > 0.0 {
-            let turns = normals(rng, samples).into_iter().map(|normal| normal * self.jitter as f32).collect();
-            if self.vectors {
-                side.turns = turns;
-            } else {
-                spins = spins + rows(turns, samples, &networks.device()) / TAU;
-            }
-        }
-        if self.periodic {
-            side.shift = [0; 2].map(|_| rng.random_range(0..trunk.stack.input.size));
-        }
-        let mut means = trunk.apply(spins, side);
-        if self.vectors {
-            // The logit of the mean spin's length varies alike at all T. Without it, hot samples spread too little in m.
-            let length = (means.clone().narrow(1, 0, 2).square().sum_dim(1) + 1e-6).sqrt();
-            means = Tensor::cat(vec![means, ((length.clone() + 0.01) / (-length + 1.01)).log()], 1);
-        }
-        head.apply(means, Side { conditions, ..Side::default() })
-    }
-
     /// The discriminator's logit that each configuration is real at its temperature.
     pub(super) fn discriminate<B: StackBackend>(
         &self,
@@ -244,7 +254,7 @@ impl Gan {
         temperatures: &[f32],
         rng: &mut Stream,
     ) -> Tensor<B, 2> {
-        self.judge(networks, DISCRIMINATOR, spins, conditions(temperatures), rng)
+        DISCRIMINATOR.judge(self, networks, spins, temperatures, rng)
     }
 
     /// The mean and log width of the auxiliary network's Gaussian over the temperature.
@@ -254,7 +264,7 @@ impl Gan {
         spins: Tensor<B, 2>,
         rng: &mut Stream,
     ) -> [Tensor<B, 2>; 2] {
-        let output = self.judge(networks, AUXILIARY, spins, Vec::new(), rng);
+        let output = AUXILIARY.judge(self, networks, spins, &[], rng);
         [output.clone().narrow(1, 0, 1) + 1.0, output.narrow(1, 1, 1)]
     }
 

@@ -1,6 +1,7 @@
-//! From noise and a temperature to a lattice, coarse to fine: the GAN's generator and the VAE's decoder.
+//! From noise and a temperature to a lattice: the GAN's generator and the VAE's decoder.
 
 use std::f32::consts::TAU;
+use std::sync::Arc;
 
 use burn::prelude::*;
 use rand::RngExt;
@@ -9,8 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::dataset::wrapped;
 use super::family::{Draw, Drawn};
+use super::gan::Design;
 use super::network::{Blueprint, Networks};
-use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend, rows, values};
+use super::paper;
+use super::stack::{Activation, Extent, Layer, Output, Padding, Side, Stack, StackBackend, rows, values};
 use crate::random::Stream;
 use crate::simd::normals;
 
@@ -46,6 +49,7 @@ pub fn is_generator(name: &str) -> bool {
 
 /// A generator's shape.
 pub struct Generator {
+    pub design: Design,
     pub size: usize,
     pub width: usize,
     /// The length of the noise vector, or none for fresh noise at every scale.
@@ -62,15 +66,39 @@ impl Generator {
         if self.vectors { 2 } else { 1 }
     }
 
+    fn outputs(&self) -> usize {
+        self.channels() * if self.gaussian { 2 } else { 1 }
+    }
+
+    fn output(&self) -> Output {
+        if self.vectors && !self.gaussian { Output::UnitVectors } else { Output::Lattice }
+    }
+
+    fn body(&self, stack: Arc<Stack>) -> Blueprint {
+        // Spins start along x, and widths small.
+        let mean: &[f32] = if self.vectors { &[1.0, 0.0] } else { &[0.0] };
+        let last_bias = mean.iter().copied().chain(std::iter::repeat(-2.0)).take(self.outputs()).collect();
+        Blueprint { last_bias, ..Blueprint::new(BODY, stack) }
+    }
+
     pub fn blueprints(&self) -> Vec<Blueprint> {
+        let padding = Padding::periodic_if(self.periodic);
+        match self.design {
+            Design::Xyexp => self.coarse_to_fine(padding),
+            Design::Paper => {
+                vec![self.body(paper::generator(self.size, self.width, padding, self.outputs(), self.output()))]
+            }
+        }
+    }
+
+    fn coarse_to_fine(&self, padding: Padding) -> Vec<Blueprint> {
         // A noise vector enters only at the coarsest lattice, which must have room for it.
         let coarsest = if self.latent.is_some() { 4 } else { 2 };
         let mut sizes: Vec<usize> =
             std::iter::successors(Some(self.size), |&size| (size > coarsest).then(|| size.div_ceil(2))).collect();
         sizes.reverse();
         let noise = if self.latent.is_none() { NOISE_CHANNELS } else { 0 };
-        let block =
-            |size| Layer { periodic: self.periodic, conditions: 1, skip: true, ..Layer::convolution(size, self.width) };
+        let block = |size| Layer { padding, conditions: 1, skip: true, ..Layer::convolution(size, self.width) };
         let input = Extent { size: sizes[0], channels: if self.latent.is_none() { noise } else { self.width } };
         let mut layers = vec![Layer { skip: self.latent.is_some(), ..block(sizes[0]) }];
         let (mut noise_start, mut noise_end) = (0, 0);
@@ -79,9 +107,8 @@ impl Generator {
             layers.push(Layer { noise, noise_start, ..block(size) });
         }
         layers.push(block(self.size));
-        let outputs = self.channels() * if self.gaussian { 2 } else { 1 };
         layers.push(Layer {
-            outputs,
+            outputs: self.outputs(),
             noise,
             noise_start,
             activation: Activation::None,
@@ -90,17 +117,11 @@ impl Generator {
             ..block(self.size)
         });
 
-        let output = if self.vectors && !self.gaussian { Output::UnitVectors } else { Output::Lattice };
-        // Spins start along x, and widths small.
-        let mean: &[f32] = if self.vectors { &[1.0, 0.0] } else { &[0.0] };
-        let last_bias = mean.iter().copied().chain(std::iter::repeat(-2.0)).take(outputs).collect();
         let seed = self.latent.map(|latent| {
             let layer = Layer { conditions: 1, ..Layer::dense(input.len(), Activation::Leaky) };
             Blueprint::new(SEED, Stack::new(Extent::vector(latent), [layer], Output::Lattice))
         });
-        seed.into_iter()
-            .chain([Blueprint { last_bias, ..Blueprint::new(BODY, Stack::new(input, layers, output)) }])
-            .collect()
+        seed.into_iter().chain([self.body(Stack::new(input, layers, self.output()))]).collect()
     }
 
     /// The networks' output for fresh noise.
@@ -114,6 +135,11 @@ impl Generator {
         if let Some(latent) = self.latent {
             return self.decode(networks, rows(normals(rng, samples * latent), samples, &device), temperatures);
         }
+        let body = networks.get(BODY);
+        if self.design == Design::Paper {
+            let side = Side { noise: paper::temperature_channel(temperatures, self.size), ..Side::default() };
+            return body.apply(rows(normals(rng, samples * self.size.pow(2)), samples, &device), side);
+        }
         // Thermal fluctuations grow as the root of the temperature.
         let mut thermal = |count: usize| {
             let mut noise = normals(rng, samples * count);
@@ -123,7 +149,6 @@ impl Generator {
             }
             noise
         };
-        let body = networks.get(BODY);
         let input = rows(thermal(body.stack.input.len()), samples, &device);
         body.apply(
             input,

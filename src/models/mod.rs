@@ -2,6 +2,7 @@
 
 mod autoregressive;
 mod backend;
+mod critic;
 mod dataset;
 mod devices;
 mod domain;
@@ -10,6 +11,7 @@ mod gan;
 mod generator;
 mod learner;
 mod network;
+mod paper;
 #[cfg(all(test, feature = "gpu"))]
 mod parity;
 mod sampling;

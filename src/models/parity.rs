@@ -5,7 +5,7 @@ use super::vae::Vae;
 use super::*;
 use crate::stage::{Device, DeviceChoice};
 
-const SIZE: usize = 5;
+const SIZE: usize = 9;
 
 struct Unwatched;
 
@@ -53,8 +53,8 @@ fn losses_gradients_steps_and_samples_match_the_cpu() {
         Err(missing) if std::env::var_os("XYEXP_TEST_EVERYTHING").is_none() => return eprintln!("skipped: {missing}"),
         Err(missing) => panic!("{missing}"),
     };
-    for preset in [IMPLICIT_GAN, C_GAN] {
-        let (gan, _) = (preset.defaults)(SIZE);
+    for (preset, networks) in [(IMPLICIT_GAN, "xyexp"), (C_GAN, "xyexp"), (IMPLICIT_GAN, "paper")] {
+        let (gan, _) = (preset.defaults)(SIZE, &[("networks".to_owned(), networks.into())].into_iter().collect());
         // A small lambda, or its gradient would hide a fault in those that come through the critics.
         assert_parity(
             Gan { width: 4, discriminator_width: 4, head_width: 8, jitter: 0.3, lambda: 0.01, gamma: 1.0, ..gan },

@@ -27,8 +27,7 @@ pub struct Schedule {
     /// of L = 16.
     #[schemars(range(min = 1, max = 65_536))]
     pub batch: usize,
-    /// The optimiser's rate, which falls to zero over the second half. A GAN's discriminator takes four times it.
-    /// Without `data` the default is 0.002.
+    /// The optimiser's rate, which falls to zero over the second half. Without `data` the default is 0.002.
     #[schemars(range(min = 0))]
     pub learning_rate: f64,
 }
@@ -161,7 +160,8 @@ pub fn train<F: Family>(
     on_device!(device, |B, device| {
         let (system, size) = (material.system().clone(), material.size());
         let blueprints = family.blueprints(&system, size);
-        let learner = Learner::<burn::backend::Autodiff<B>>::new(blueprints, &from.networks, F::DECAY_RATES, &device);
+        let learner =
+            Learner::<burn::backend::Autodiff<B>>::new(blueprints, &from.networks, family.decay_rates(), &device);
         let sums = (!from.sums.is_empty()).then(|| Tensor::from_data(from.sums.as_slice(), &device));
         let step = match material {
             Material::Data(data) => family.step(data, schedule.batch, &device),

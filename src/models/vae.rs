@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backend::TrainingBackend;
+use super::gan::Design;
 use super::generator::{Generator, conditions, gaussian, gaussian_surprise};
 use super::network::Blueprint;
 use super::sampling::{Request, Take, in_batches};
-use super::stack::{Activation, Extent, Layer, Output, Side, Stack, StackBackend};
+use super::stack::{Activation, Extent, Layer, Output, Padding, Side, Stack, StackBackend};
 use super::training::Step;
 use super::{Dataset, Family, Preset, Schedule, Trained};
 use crate::system::System;
@@ -31,13 +32,14 @@ pub struct Vae {
 
 pub const C_HG_VAE: Preset<Vae> = Preset {
     name: "c-hg-vae",
-    defaults: |_| (Vae { width: 16, latent: 32 }, Schedule { steps: 5000, batch: 32, learning_rate: 2e-3 }),
+    defaults: |_, _| (Vae { width: 16, latent: 32 }, Schedule { steps: 5000, batch: 32, learning_rate: 2e-3 }),
     from_energy: None,
 };
 
 impl Vae {
     pub(super) fn decoder(&self, size: usize) -> Generator {
         Generator {
+            design: Design::Xyexp,
             size,
             width: self.width,
             latent: Some(self.latent),
@@ -52,13 +54,13 @@ impl Family for Vae {
     const NAME: &'static str = "vae";
     type Memory = ();
 
-    fn effort(size: usize) -> f64 {
+    fn effort(&self, size: usize) -> f64 {
         0.55 * size.pow(2) as f64
     }
 
     fn blueprints(&self, _: &System, size: usize) -> Vec<Blueprint> {
         let layer = |size, outputs| Layer { conditions: 1, ..Layer::convolution(size, outputs) };
-        let halving = |size| Layer { stride: 2, periodic: false, ..layer(size, 2 * self.width) };
+        let halving = |size| Layer { stride: 2, padding: Padding::Zeros, ..layer(size, 2 * self.width) };
         let layers = [layer(size, self.width), halving(size), halving(size.div_ceil(2))];
         let trunk = Stack::new(Extent { size, channels: 1 }, layers, Output::Lattice);
         let to_latent = Layer { conditions: 1, ..Layer::dense(2 * self.latent, Activation::None) };

@@ -45,16 +45,16 @@ impl<F: Family> BuiltIn<F> {
         Self { preset, schema: OnceLock::new() }
     }
 
-    fn defaults(&self, size: usize, domain: Option<&Domain>) -> Params {
+    fn defaults(&self, given: &Params, size: usize, domain: Option<&Domain>) -> Params {
         let (family, schedule) = match domain.zip(self.preset.from_energy) {
             Some((domain, defaults)) => defaults(domain),
-            None => (self.preset.defaults)(size),
+            None => (self.preset.defaults)(size, given),
         };
         parameters::canonical(&Settings { schedule, family })
     }
 
     fn settings(&self, given: &Params, size: usize, domain: Option<&Domain>) -> Result<Settings<F>, Problem> {
-        let mut params = self.defaults(size, domain);
+        let mut params = self.defaults(given, size, domain);
         params.extend(given.clone());
         parameters::parse(params, self.schema())
     }
@@ -69,7 +69,7 @@ impl<F: Family> Model for BuiltIn<F> {
         self.schema.get_or_init(|| {
             let mut schema = parameters::schema_of::<Settings<F>>();
             schema["required"] = json!([]);
-            for (name, default) in self.defaults(USUAL_SIZE, None) {
+            for (name, default) in self.defaults(&Params::new(), USUAL_SIZE, None) {
                 schema["properties"][name]["default"] = default;
             }
             schema
@@ -99,6 +99,7 @@ impl<F: Family> Model for BuiltIn<F> {
             PlannedInput::Energy(domain) => (domain.largest_size(), Some(domain)),
         };
         let settings = self.settings(&given, size, domain)?;
+        settings.family.check(input.data().map(|data| data.size))?;
         let mut params = parameters::canonical(&settings);
         if matches!(input, PlannedInput::Data(None)) && !given.contains_key("steps") {
             // The default may depend on the size, so it is filled in when the job runs.
@@ -106,7 +107,7 @@ impl<F: Family> Model for BuiltIn<F> {
         }
         let work = 1e-6
             * (settings.schedule.steps * settings.schedule.batch) as f64
-            * domain.map_or(F::effort(size), |_| EFFORT_FROM_ENERGY);
+            * domain.map_or(settings.family.effort(size), |_| EFFORT_FROM_ENERGY);
         let outlook = Outlook { work, ..Outlook::default() };
         Ok(Design { params, architecture: settings.family.described(), density: F::DENSITY, outlook })
     }

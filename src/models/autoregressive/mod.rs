@@ -55,7 +55,7 @@ const NETWORK: Autoregressive = Autoregressive { width: 64, layers: 4 };
 
 pub const AUTOREGRESSIVE: Preset<Autoregressive> = Preset {
     name: "autoregressive",
-    defaults: |_| (NETWORK, Schedule { steps: 8000, batch: 32, learning_rate: 1e-3 }),
+    defaults: |_, _| (NETWORK, Schedule { steps: 8000, batch: 32, learning_rate: 1e-3 }),
     from_energy: Some(|domain| (NETWORK, from_energy::default_schedule(domain))),
 };
 
@@ -100,7 +100,7 @@ impl Family for Autoregressive {
     const ANY_SIZE: bool = true;
     type Memory = Memory;
 
-    fn effort(size: usize) -> f64 {
+    fn effort(&self, size: usize) -> f64 {
         2.0 * (size.pow(2) / 2).min(likelihood::MOST_SITES) as f64
     }
 

@@ -1,4 +1,4 @@
-//! The one operation that all networks are made of: a stack of periodic convolutions, channels last.
+//! The one operation that all networks are made of: a stack of convolutions, channels last.
 //!
 //! [`reference`] defines it in Burn's own operations, which is what GPUs run. On the CPU a backend
 //! extension runs the whole stack, and its gradients, on a few samples at a time while they are in cache.
@@ -32,8 +32,24 @@ pub enum Activation {
     Leaky,
     /// The leaky ReLU of every channel, then its square, which lets a network see bond energies.
     LeakyAndSquare,
+    Tanh,
     /// The first half of the channels through x / (1 + exp(-x)), times the second half. Only in a [`Perceptron`].
     Gated,
+}
+
+/// What a convolution sees beyond the lattice's edge.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Padding {
+    Periodic,
+    Zeros,
+    /// Nothing: only windows inside the lattice count, so it shrinks.
+    None,
+}
+
+impl Padding {
+    pub fn periodic_if(periodic: bool) -> Self {
+        if periodic { Self::Periodic } else { Self::Zeros }
+    }
 }
 
 /// `activation(conv(input and noise) * (1 + conditions · gain) + bias + conditions · shift)`, plus the input if `skip`.
@@ -42,11 +58,10 @@ pub struct Layer {
     /// The side that the incoming lattice is stretched to, by repeating sites.
     pub size: usize,
     pub outputs: usize,
-    /// 3, or 1 for a dense layer.
+    /// An odd number; 1 for a dense layer.
     pub kernel: usize,
     pub stride: usize,
-    /// Whether the lattice wraps round, or is padded with zeros.
-    pub periodic: bool,
+    pub padding: Padding,
     /// How many noise channels join the input, and where they start in each sample's noise.
     pub noise: usize,
     pub noise_start: usize,
@@ -64,7 +79,7 @@ impl Layer {
             outputs,
             kernel: 3,
             stride: 1,
-            periodic: true,
+            padding: Padding::Periodic,
             noise: 0,
             noise_start: 0,
             conditions: 0,
@@ -80,11 +95,11 @@ impl Layer {
     /// The side and the channels of what it gives.
     pub fn gives(&self) -> Extent {
         let channels = match self.activation {
-            Activation::None | Activation::Leaky => self.outputs,
+            Activation::None | Activation::Leaky | Activation::Tanh => self.outputs,
             Activation::LeakyAndSquare => 2 * self.outputs,
             Activation::Gated => self.outputs / 2,
         };
-        Extent { size: self.size.div_ceil(self.stride), channels }
+        Extent { size: (self.padded_size() - self.kernel) / self.stride + 1, channels }
     }
 
     /// How a site's window lies in a padded input of this many channels.
@@ -92,16 +107,21 @@ impl Layer {
         kernels::Runs { count: self.kernel, length: self.kernel * channels, step: self.padded_size() * channels }
     }
 
+    fn margin(&self) -> usize {
+        if self.padding == Padding::None { 0 } else { self.kernel / 2 }
+    }
+
     fn padded_size(&self) -> usize {
-        self.size + self.kernel - 1
+        self.size + 2 * self.margin()
     }
 
     /// For each padded row or column, the one that it shows of a lattice of side `from` moved by `shift`.
     fn sources(&self, from: usize, shift: usize) -> Vec<Option<usize>> {
-        let margin = self.kernel / 2;
+        let margin = self.margin();
         let source = |padded: usize| {
             let inside = (margin..margin + self.size).contains(&padded);
-            (inside || self.periodic).then(|| (padded + self.size - margin + shift) % self.size * from / self.size)
+            (inside || self.padding == Padding::Periodic)
+                .then(|| (padded + self.size - margin + shift) % self.size * from / self.size)
         };
         (0..self.padded_size()).map(source).collect()
     }

@@ -203,6 +203,7 @@ impl PackedLayer {
                     let mut value = match activation {
                         Activation::None => linear,
                         Activation::Leaky | Activation::LeakyAndSquare => linear.max(linear * LEAK),
+                        Activation::Tanh => tanh(linear),
                         Activation::Gated => unreachable!("gated layers run in a perceptron"),
                     };
                     if skip {
@@ -310,7 +311,10 @@ impl PackedLayer {
                     let convolved = convolved[site * vectors + column].load(simd);
                     let (linear, mut slope) =
                         (convolved.mul_add(factor, offset), upstream[site * width + column].load(simd));
-                    if activation != Activation::None {
+                    if activation == Activation::Tanh {
+                        let value = tanh(linear);
+                        slope *= value.mul_add(-value, 1.0);
+                    } else if activation != Activation::None {
                         slope = linear.simd_lt(0.0).select(slope * LEAK, slope);
                     }
                     if activation == Activation::LeakyAndSquare {
@@ -357,6 +361,12 @@ impl PackedLayer {
         }
         input
     }
+}
+
+#[inline(always)]
+fn tanh<S: Simd>(x: f32x16<S>) -> f32x16<S> {
+    let decay = simd::exp_capped(x.abs() * -2.0);
+    ((-decay + 1.0) / (decay + 1.0)).copysign(x)
 }
 
 #[inline(always)]

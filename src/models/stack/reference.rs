@@ -7,7 +7,7 @@ use burn::tensor::activation::{leaky_relu, silu};
 use burn::tensor::module::conv2d;
 use burn::tensor::ops::ConvOptions;
 
-use super::{Activation, LEAK, Layer, Output, Parameters, Side, Stack, TINY, indices, rows};
+use super::{Activation, LEAK, Layer, Output, Padding, Parameters, Side, Stack, TINY, indices, rows};
 
 pub fn stack<B: Backend>(stack: &Stack, weights: Tensor<B, 1>, input: Tensor<B, 2>, side: &Side) -> Tensor<B, 2> {
     let ([samples, _], device) = (input.dims(), input.device());
@@ -104,6 +104,7 @@ fn apply<B: Backend>(layer: &Layer, parameters: &Parameters, input: Tensor<B, 4>
             let half = layer.outputs / 2;
             silu(output.clone().narrow(3, 0, half)) * output.narrow(3, half, half)
         }
+        Activation::Tanh => output.tanh(),
         Activation::Leaky => leaky_relu(output, LEAK.into()),
         Activation::LeakyAndSquare => Tensor::cat(vec![leaky_relu(output.clone(), LEAK.into()), output.square()], 3),
     };
@@ -119,7 +120,7 @@ fn pad<B: Backend>(layer: &Layer, mut lattice: Tensor<B, 4>, shift: [usize; 2]) 
     for (dimension, shift) in [1, 2].into_iter().zip(shift) {
         let sources = layer.sources(lattice.dims()[dimension], shift);
         lattice = lattice.select(dimension, indices(sources.iter().map(|source| source.unwrap_or(0)), &device));
-        if !layer.periodic {
+        if layer.padding == Padding::Zeros {
             let mut shape = [1; 4];
             shape[dimension] = sources.len();
             let inside = sources.iter().map(|source| f32::from(source.is_some())).collect();

@@ -19,15 +19,20 @@ fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
     let (mut layers, mut takes, mut squared) = (Vec::new(), input, false);
     for index in 0..count {
         let outputs = *widths.choose(rng).unwrap();
-        let activation = *[Activation::None, Activation::Leaky, Activation::LeakyAndSquare].choose(rng).unwrap();
+        let activation =
+            *[Activation::None, Activation::Leaky, Activation::LeakyAndSquare, Activation::Tanh].choose(rng).unwrap();
         let mut layer = Layer::dense(outputs, activation);
         if !dense {
             let size = takes.size * rng.random_range(1..3) + rng.random_range(0..2);
-            let (stride, periodic, noise) = (rng.random_range(1..3), rng.random_bool(0.7), rng.random_range(0..3));
+            let (stride, noise, kernel) =
+                (rng.random_range(1..3), rng.random_range(0..3), *[3, 3, 5].choose(rng).unwrap());
+            let paddings = [Padding::Periodic, Padding::Periodic, Padding::Zeros, Padding::None];
+            let padding = *paddings[..if size >= kernel { 4 } else { 3 }].choose(rng).unwrap();
             layer = Layer {
                 activation,
                 stride,
-                periodic,
+                kernel,
+                padding,
                 noise,
                 noise_start: 5 * noise,
                 ..Layer::convolution(size.clamp(2, 11), outputs)
@@ -36,7 +41,7 @@ fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
         layer.conditions = if rng.random_bool(0.7) { conditions } else { 0 };
         if index + 1 == count && output == Output::UnitVectors {
             layer = Layer { outputs: 2, activation: Activation::None, ..layer };
-        } else if !squared && rng.random_bool(0.3) {
+        } else if !squared && layer.padding != Padding::None && rng.random_bool(0.3) {
             layer = Layer { outputs: takes.channels, stride: 1, activation: Activation::Leaky, skip: true, ..layer };
         }
         (takes, squared) = (layer.gives(), layer.activation == Activation::LeakyAndSquare);
