@@ -8,14 +8,23 @@ import argparse
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from common import Project, measure, print_header, print_row
 
-# Size, width, batch and gamma. The kernels were tuned on the first four only.
-CPU_CASES = [(8, 16, 32, 0), (16, 16, 32, 0), (8, 16, 64, 10), (16, 16, 64, 10)]
-CPU_CASES += [(12, 16, 32, 0), (32, 16, 32, 0), (12, 24, 50, 0), (8, 5, 256, 0), (16, 64, 8, 0)]
-GPU_CASES = [(size, 16, batch, 0) for size in (8, 16, 32) for batch in (64, 512)]
+
+class Case(NamedTuple):
+    size: int
+    width: int
+    batch: int
+    gamma: int
+    networks: str = "xyexp"
+
+
+CPU_CASES = [Case(size, 16, batch, gamma) for batch, gamma in [(32, 0), (64, 10)] for size in (8, 16)]
+CPU_CASES += [Case(12, 16, 32, 0), Case(32, 16, 32, 0), Case(12, 24, 50, 0), Case(8, 5, 256, 0), Case(16, 64, 8, 0)]
+CPU_CASES += [Case(8, 16, 16, 10, "paper"), Case(8, 16, 256, 10, "paper"), Case(16, 16, 16, 10, "paper")]
+GPU_CASES = [Case(size, 16, batch, 0) for size in (8, 16, 32) for batch in (64, 512)]
 
 
 def study(size: int, model: dict[str, Any], samples: int) -> Project:
@@ -32,26 +41,23 @@ def study(size: int, model: dict[str, Any], samples: int) -> Project:
     return Project({"params": {"seed": 0}, "stages": stages})
 
 
-def pytorch(
-    case: tuple[int, int, int, int], cores: list[int], options: argparse.Namespace
-) -> dict[int, dict[str, float]]:
+def pytorch(case: Case, cores: list[int], options: argparse.Namespace) -> dict[int, dict[str, float]]:
     """For each number of cores, the best of the modes."""
     command = [sys.executable, str(Path(__file__).resolve().with_name("pytorch_gan.py")), "--device", options.device]
-    command += [f"--{name}={value}" for name, value in zip(("size", "width", "batch", "gamma"), case, strict=True)]
+    command += [f"--{name}={getattr(case, name)}" for name in ("size", "width", "batch", "gamma")]
+    command += ["--paper"] if case.networks == "paper" else []
     command += ["--seconds", str(options.seconds), "--threads", *map(str, cores)]
     modes = [[]] if options.eager else [[], ["--compile"]]
     runs = [json.loads(measure(command + mode, Path.cwd()).output) for mode in modes]
     return {count: {name: min(run[str(count)][name] for run in runs) for name in ("step", "sample")} for count in cores}
 
 
-def xyexp(
-    case: tuple[int, int, int, int], cores: int, like: dict[str, float], options: argparse.Namespace
-) -> tuple[float, float]:
+def xyexp(case: Case, cores: int, like: dict[str, float], options: argparse.Namespace) -> tuple[float, float]:
     """The seconds of a step and of a sample, from jobs that PyTorch would need a few seconds for."""
-    size, width, batch, gamma = case
+    size, width, batch, gamma, networks = case
     steps, samples = (int(options.seconds * scale / like[name]) + 2 for scale, name in [(2, "step"), (1, "sample")])
     model = {"steps": steps, "width": width, "discriminator_width": width, "batch": batch, "gamma": gamma}
-    project, on_cpu = study(size, model, samples), options.device == "cpu"
+    project, on_cpu = study(size, {**model, "networks": networks}, samples), options.device == "cpu"
     project.run("data")
 
     def best(stage: str) -> float:
@@ -104,7 +110,7 @@ def main() -> None:
     cases, cores = (CPU_CASES, [1, 2]) if options.device == "cpu" else (GPU_CASES, [4])
 
     names = ["step, ms: PyTorch", "xyexp", "ratio", "sample, µs: PyTorch", "xyexp", "ratio"]
-    print_header("L", "width", "batch", "γ", "cores", *names)
+    print_header("L", "width", "batch", "γ", "networks", "cores", *names)
     for case in [cases[row] for row in options.cases or range(len(cases))]:
         for count, theirs in pytorch(case, cores, options).items():
             step, sample = xyexp(case, count, theirs, options)

@@ -6,6 +6,7 @@ Prints one JSON object with the seconds of a training step and of one sample.
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import math
 import time
@@ -35,15 +36,15 @@ def condition(temperature: Tensor) -> Tensor:
 
 
 class Periodic(nn.Module):
-    """A 3 x 3 convolution on the torus. Padding by `cat` keeps the channels last."""
+    """A convolution on the torus. Padding by `cat` keeps the channels last."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, 3, stride)
+        self.conv, self.margin = nn.Conv2d(inputs, outputs, kernel, stride), kernel // 2
 
     def forward(self, x: Tensor) -> Tensor:
-        x = torch.cat([x[:, :, -1:], x, x[:, :, :1]], 2)
-        x = torch.cat([x[:, :, :, -1:], x, x[:, :, :, :1]], 3)
+        x = torch.cat([x[:, :, -self.margin :], x, x[:, :, : self.margin]], 2)
+        x = torch.cat([x[:, :, :, -self.margin :], x, x[:, :, :, : self.margin]], 3)
         return self.conv(channels_last(x))
 
 
@@ -116,11 +117,49 @@ class Critic(nn.Module):
         return self.last(torch.cat([leaky(hidden), hidden.square()], 1))
 
 
+def with_temperature(x: Tensor, temperature: Tensor | None) -> Tensor:
+    return x if temperature is None else torch.cat([x, temperature.view(-1, 1, 1, 1).expand_as(x[:, :1])], 1)
+
+
+class PaperGenerator(nn.Module):
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.size = size
+        shapes = [(2, width // 2, 5), (width // 2, width, 5), (width, 2 * width, 3), (2 * width, 2, 3)]
+        self.layers = nn.ModuleList(Periodic(inputs, outputs, kernel=kernel) for inputs, outputs, kernel in shapes)
+
+    def forward(self, temperature: Tensor) -> Tensor:
+        noise = torch.randn(len(temperature), 1, self.size, self.size, device=temperature.device)
+        h = with_temperature(noise, temperature)
+        for layer in self.layers[:-1]:
+            h = layer(h).tanh()
+        out = self.layers[-1](h)
+        return out * (out.square().sum(1, keepdim=True) + 1e-12).rsqrt()
+
+
+class PaperCritic(nn.Module):
+    def __init__(self, size: int, width: int, outputs: int) -> None:
+        super().__init__()
+        widths = [width // 2, 5 * width // 8, width, 2 * width]
+        first = Periodic(3 if outputs == 1 else 2, widths[0])
+        self.layers = nn.ModuleList([first, *(nn.Conv2d(a, b, 3) for a, b in itertools.pairwise(widths))])
+        self.hidden = nn.Linear(widths[-1] * (size - 6) ** 2, 16)
+        self.last = nn.Linear(16, outputs)
+
+    def forward(self, spins: Tensor, temperature: Tensor | None) -> Tensor:
+        h = with_temperature(spins, temperature)
+        for layer in self.layers:
+            h = layer(h).tanh()
+        return self.last(self.hidden(h.permute(0, 2, 3, 1).flatten(1)).tanh())
+
+
 class Gan:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         device, size = options.device, options.size
         networks: list[nn.Module] = [Generator(size, options.width), Critic(options.width, 1), Critic(options.width, 2)]
+        if options.paper:
+            networks = [PaperGenerator(size, options.width), *(PaperCritic(size, options.width, n) for n in (1, 2))]
         for network in networks:
             network.to(device, memory_format=torch.channels_last)
         self.weights = [list(network.parameters()) for network in networks]
@@ -147,7 +186,8 @@ class Gan:
 
     def loss_of_critics(self, real: Tensor, both: Tensor, temperature: Tensor) -> Tensor:
         of_real, of_fake = self.discriminator(both, temperature.repeat(2)).chunk(2)
-        return F.softplus(-of_real).mean() + F.softplus(of_fake).mean() + self.surprise(real, temperature)
+        seen = (both, temperature.repeat(2)) if self.options.paper else (real, temperature)
+        return F.softplus(-of_real).mean() + F.softplus(of_fake).mean() + self.surprise(*seen)
 
     def loss_of_generator(self, fake: Tensor, temperature: Tensor) -> Tensor:
         loss = F.softplus(-self.discriminator(fake, temperature)).mean()
@@ -155,6 +195,8 @@ class Gan:
         return loss + self.options.gamma * self.surprise(fake, temperature) if self.options.gamma else loss
 
     def shifted(self, spins: Tensor) -> Tensor:
+        if self.options.paper:
+            return spins
         return spins.roll(torch.randint(self.options.size, (2,)).tolist(), (2, 3))
 
     def step(self) -> None:
@@ -205,6 +247,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=type(default), default=default)
     parser.add_argument("--threads", type=int, nargs="+", default=[1])
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--paper", action="store_true", help="the networks of the paper's group")
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
 
