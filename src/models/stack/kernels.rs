@@ -131,6 +131,10 @@ pub fn accumulate_outer<S: Simd>(
     for (starts, factors) in starts.chunks(SITES).zip(factors.chunks(SITES * vectors)) {
         if !has_wide_registers(simd) || runs.length <= 6 {
             outer_tiles::<S, 6, 1>(simd, values, starts, runs, factors, total);
+        } else if vectors.is_multiple_of(4) {
+            outer_tiles::<S, 6, 4>(simd, values, starts, runs, factors, total);
+        } else if vectors.is_multiple_of(3) {
+            outer_tiles::<S, 8, 3>(simd, values, starts, runs, factors, total);
         } else if vectors.is_multiple_of(2) {
             outer_tiles::<S, 8, 2>(simd, values, starts, runs, factors, total);
         } else if runs.length.is_multiple_of(16) {

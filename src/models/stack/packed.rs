@@ -223,16 +223,21 @@ impl PackedLayer {
     pub fn transposed(&self, weights: &[f32]) -> Panels {
         let (inputs, outputs, kernel) = (self.parameters.takes.channels, self.layer.outputs, self.layer.kernel);
         let per_run = (kernel * inputs).div_ceil(LANES);
-        let mut matrix = Lanes::zeros(outputs * kernel * per_run);
-        let mut rows = weights[self.parameters.kernel.clone()].chunks_exact(outputs);
-        for (run, tap, channel) in itertools::iproduct!(0..kernel, 0..kernel, 0..self.channels()) {
-            let Some(row) = rows.next().filter(|_| channel < inputs) else { continue };
-            let place = run * per_run * LANES + tap * inputs + channel;
-            for (vectors, &weight) in matrix.chunks_exact_mut(kernel * per_run).zip(row) {
-                vectors[place / LANES].0[place % LANES] = weight;
+        let (columns, weights) = (kernel * per_run, &weights[self.parameters.kernel.clone()]);
+        let mut matrix = Lanes::zeros(self.vectors * LANES * columns);
+        dispatch!(simd::level(), simd => for column in 0..columns {
+            let (run, first) = (column / per_run, column % per_run * LANES);
+            let row_of = |place: usize| (run * kernel + place / inputs) * self.channels() + place % inputs;
+            let rows: Vec<usize> = (first..(first + LANES).min(kernel * inputs)).map(row_of).collect();
+            let mut block = [Lanes::default(); LANES];
+            for (vector, chunk) in self.gives[..self.vectors].iter().enumerate() {
+                for (stored, row) in block.iter_mut().zip(&rows) {
+                    *stored = Lanes::padded(&weights[row * outputs..][chunk.clone()]);
+                }
+                simd::transpose(simd, &block, 1, &mut matrix[vector * LANES * columns + column..], columns);
             }
-        }
-        Panels::new(outputs, kernel * per_run, |row, column| matrix[row * kernel * per_run + column])
+        });
+        Panels::new(outputs, columns, |row, column| matrix[row * columns + column])
     }
 
     /// Room for the gradient of this layer's weights: its kernel's rows, then its affine rows.
