@@ -38,9 +38,12 @@ pub fn headline_scores() -> Vec<Column> {
     [SCORED.map(overlap), SCORED.map(distance)].concat()
 }
 
+pub fn all_scores() -> Vec<Column> {
+    [overlap, distance, emd].map(|score| SCORED.map(score)).concat()
+}
+
 pub fn results() -> Results {
-    let summary = [overlap, distance, emd].map(|score| SCORED.map(score)).concat();
-    Results { summary, tables: vec![means_and_scores(), histograms()] }
+    Results { summary: all_scores(), tables: vec![means_and_scores(), histograms()] }
 }
 
 fn monte_carlo(y: String, mark: Mark) -> Vec<Reference> {

@@ -22,7 +22,7 @@ use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Sur
 use crate::stats::Estimate;
 use scores::{Scored, Scoring};
 
-pub use figures::headline_scores;
+pub use figures::{all_scores, headline_scores};
 pub use yardstick::Yardstick;
 
 /// The summary holds the mean over T of each of these for each observable, and of its ceiling.

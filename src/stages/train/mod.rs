@@ -88,7 +88,7 @@ impl Train {
             files: "model.safetensors, model.json, losses.csv; validation.csv and summary.json with `validation`"
                 .into(),
             results: Results {
-                summary: validation::scores(),
+                summary: validation::summary(),
                 tables: vec![losses_description(), validation::description()],
             },
             capabilities: Capabilities::NETWORK,

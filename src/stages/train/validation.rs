@@ -7,7 +7,7 @@ use crate::figures::{Better, Column, Mark, Plot, Reference, TableDescription};
 use crate::formats::Manifest;
 use crate::models::Reading;
 use crate::stage::{Job, Problem};
-use crate::stages::metrics::headline_scores;
+use crate::stages::metrics::{all_scores, headline_scores};
 use crate::stages::model::Model;
 use crate::stats::relative_weights;
 
@@ -46,12 +46,19 @@ pub(super) fn check(validation: &Manifest, own: &Manifest, model: &dyn Model) ->
 /// The effective share of true samples, for a model with a density.
 pub const TRUE_ESS: &str = "ess";
 
-/// What the model is scored by.
-pub fn scores() -> Vec<Column> {
-    let ess = Column::new(TRUE_ESS, "ESS on true samples")
+fn ess() -> Column {
+    Column::new(TRUE_ESS, "ESS on true samples")
         .defined("ESS", "The effective share of the model's samples, as the validation set shows it.")
-        .better(Better::Higher);
-    headline_scores().into_iter().chain([ess]).collect()
+        .better(Better::Higher)
+}
+
+/// The scores that the progress line and the figures show.
+fn scores() -> Vec<Column> {
+    [headline_scores(), vec![ess()]].concat()
+}
+
+pub fn summary() -> Vec<Column> {
+    [all_scores(), vec![ess()]].concat()
 }
 
 /// ln ⟨w⟩ over samples that have weights of their own.
