@@ -27,7 +27,7 @@ stages:
   measured: {kind: observables, inputs: {samples: corrected}}
   monte_carlo: {kind: mcmc, size: $size, temperatures: $critical, samples: 2000, keep: false}
 
-  # The model's own answer to a change of T, which needs no energy, peaks with the specific heat.
+  # The model's own answer to a change of T, which needs no energy, follows the specific heat.
   fisher: {kind: transition, inputs: {model: model}, size: 16, temperatures: {from: 0.75, to: 1.25, count: 11}, samples: 5000}
 
   report:

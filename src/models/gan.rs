@@ -117,7 +117,7 @@ const IMPLICIT: Gan = Gan {
     ..PLAIN
 };
 
-/// λ and γ are the paper's for L = 8. The rates gave the best overlaps at all T: a faster discriminator saturates, and
+/// λ and γ are the paper's for L = 8. The rates gave the best overlaps at all T: faster networks now and then saturate for good, and
 /// the more the auxiliary network learns, the narrower γ makes the distribution of m.
 const PAPER: Gan = Gan {
     networks: Design::Paper,
@@ -126,14 +126,22 @@ const PAPER: Gan = Gan {
     auxiliary_data: AuxiliaryData::Both,
     gamma: 10.0,
     discriminator_rate: 0.4,
-    auxiliary_rate: 2.5e-5,
+    auxiliary_rate: 5e-5,
     ..IMPLICIT
 };
+
+/// The critics read every site with weights of its own, so on a larger lattice the same rates would saturate them.
+fn paper_defaults(size: usize) -> (Gan, Schedule) {
+    let shrink = paper::SMALLEST_SIZE as f64 / size as f64;
+    let gan = Gan { auxiliary_rate: PAPER.auxiliary_rate * shrink.powi(3), ..PAPER };
+    let steps = if size > paper::SMALLEST_SIZE { 30_000 } else { 40_000 };
+    (gan, Schedule { steps, batch: 16, learning_rate: 2e-3 * (2.0 * shrink).min(1.0) })
+}
 
 pub const IMPLICIT_GAN: Preset<Gan> = Preset {
     name: "implicit-gan",
     defaults: |size, given| match given.get("networks").and_then(|name| Design::deserialize(name).ok()) {
-        Some(Design::Paper) => (PAPER, Schedule { steps: 40_000, batch: 16, learning_rate: 4e-3 }),
+        Some(Design::Paper) => paper_defaults(size),
         _ => (IMPLICIT, Schedule { steps: (500 * size).clamp(5000, 8000), batch: 32, learning_rate: 5e-4 }),
     },
     from_energy: None,

@@ -17,6 +17,7 @@ use crate::models::{
     self, Card, Checkpoint, Dataset, Domain, Family, Material, Preset, Reading, Request, Schedule, Trained,
 };
 use crate::stage::{Job, Outlook, Params, Problem, parameters};
+use crate::system::SIZES;
 use crate::text;
 
 /// The size whose defaults are shown in the help, and taken to estimate work before the size is known.
@@ -101,9 +102,10 @@ impl<F: Family> Model for BuiltIn<F> {
         let settings = self.settings(&given, size, domain)?;
         settings.family.check(input.data().map(|data| data.size))?;
         let mut params = parameters::canonical(&settings);
-        if matches!(input, PlannedInput::Data(None)) && !given.contains_key("steps") {
-            // The default may depend on the size, so it is filled in when the job runs.
-            params.shift_remove("steps");
+        if matches!(input, PlannedInput::Data(None)) {
+            // A default that depends on the size is filled in when the job runs.
+            let at_another_size = self.defaults(&given, *SIZES.start(), None);
+            params.retain(|name, value| given.contains_key(name) || at_another_size[name] == *value);
         }
         let work = 1e-6
             * (settings.schedule.steps * settings.schedule.batch) as f64

@@ -67,6 +67,46 @@ stages:
 }
 
 #[test]
+fn the_papers_networks_have_the_published_shapes_and_learn() {
+    let project = Project::new(
+        "
+params: {size: 8, steps: 2500}
+stages:
+  data: {kind: mcmc, size: $size, temperatures: {from: 0.2, to: 2, count: 10}}
+  truth: {kind: mcmc, size: $size, temperatures: [0.8, 1.4, 2], samples: 500}
+  model: {kind: train, inputs: {data: data}, networks: paper, steps: $steps}
+  generated: {kind: sample, inputs: {model: model}, temperatures: [0.8, 1.4, 2]}
+  scores: {kind: metrics, inputs: {samples: generated, reference: truth}}
+  measures: {kind: transition, inputs: {model: model}, temperatures: [0.5, 1, 1.5], samples: 20}
+",
+    );
+    project.run("");
+    let stored = std::fs::read(project.export("model").join("model.safetensors")).unwrap();
+    let tensors = safetensors::SafeTensors::deserialize(&stored).unwrap().tensors();
+    let weights = |network: &str| -> usize {
+        tensors.iter().filter(|(name, _)| name.starts_with(network)).map(|(_, tensor)| tensor.data().len() / 4).sum()
+    };
+    assert_eq!([weights("generator"), weights("discriminator")], [8842, 9131]);
+    let scores = &project.comparison("scores")[0];
+    // Untrained, both are below 1.
+    assert!(
+        ["overlap_magnetization", "overlap_energy"].iter().all(|name| scores[name].as_f64().unwrap() > 30.0),
+        "{scores}"
+    );
+
+    let (fidelity, summary) =
+        (project.table("measures", "transition.csv").numbers("fidelity").unwrap(), &project.comparison("measures")[0]);
+    let peak = (summary["fidelity_peak"].as_f64().unwrap() * 2.0) as usize - 1;
+    assert!(fidelity.iter().all(|&one| one <= fidelity[peak]), "{summary}");
+    assert!((summary["fidelity"].as_f64().unwrap() - fidelity.iter().sum::<f64>() / 3.0).abs() < 1e-9, "{summary}");
+
+    project
+        .run("--set size=13 --set steps=3 --set model.width=5 --set model.site_noise=true --set model.periodic=false");
+    project.xyexp("run e.yaml --set size=7").exits(2).says(&["need L ≥ 8"]);
+    project.xyexp("run e.yaml --set model.model=c-gan").exits(2).says(&["noise on the lattice"]);
+}
+
+#[test]
 fn the_baselines_learn_and_sample_at_any_temperature() {
     let project = Project::new(
         "
