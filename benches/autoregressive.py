@@ -6,6 +6,7 @@ include loading, working out the order of the sites, and for sampling the writin
 
 import argparse
 import json
+import statistics
 import sys
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def pytorch(size: int, options: argparse.Namespace) -> dict[str, float]:
     return {name: min(run[name] for run in runs) for name in runs[0]}
 
 
+def sites_in_step(size: int) -> int:
+    lattices = max(min(BATCH * 16**2 // size**2, 4 * BATCH), 2)
+    return (lattices - lattices % min(lattices, 4)) * size**2
+
+
 def xyexp(size: int) -> dict[str, float]:
     """The seconds of a step without data, of one with data, and of a sample."""
     steps = STEPS * 32**2 // max(size, 32) ** 2 + 20
@@ -38,8 +44,9 @@ def xyexp(size: int) -> dict[str, float]:
     }
     project = Project({"stages": stages})
     project.run("truth")
-    # Every fifth step without data is at a smaller size, which PyTorch is spared. Those count as free here.
-    counts = {"energy": steps * 4 / 5, "data": 2 * STEPS, "sample": 4 * samples}
+    # Every fifth step without data is at a random size, which PyTorch is spared. Those count by their sites.
+    other = statistics.mean(sites_in_step(side) for side in range(3, min(size, 32) + 1)) / sites_in_step(size)
+    counts = {"energy": steps * (4 + other) / 5, "data": 2 * STEPS, "sample": 4 * samples}
     return {stage: project.job_seconds(stage, cores=1)[0] / count for stage, count in counts.items()}
 
 

@@ -44,12 +44,15 @@ pub struct Block<'a> {
     pub spin: [Lanes; 2],
     /// The bond's depth over T.
     coldness: Lanes,
+    /// One for each neighbour, and then zeros.
     spin_wave_couplings: Vec<Lanes>,
     /// One for each output: first as the network gives it, then as the log density has it.
     couplings: Vec<Lanes>,
     /// A [`Vector`] for each harmonic: the law, and the gradient of the log density by it.
     pub series: Vec<Lanes>,
     pub of_series: Vec<Lanes>,
+    /// Room for sixteen rows of neighbours and of their spin-wave couplings.
+    fetched: Vec<Lanes>,
     /// Room for the inputs or for a gradient, one vector for each channel.
     channels: Vec<Lanes>,
 }
@@ -78,7 +81,8 @@ impl<'a> Block<'a> {
             patterns: Lanes::zeros(2 * stencil.patterns()),
             spin: Default::default(),
             coldness: Lanes::default(),
-            spin_wave_couplings: Lanes::zeros(stencil.offsets.len()),
+            spin_wave_couplings: Lanes::zeros(stencil.offsets.len().next_multiple_of(LANES)),
+            fetched: Lanes::zeros(3 * stencil.offsets.len().next_multiple_of(LANES)),
             couplings: Lanes::zeros(stencil.outputs),
             series: Vec::new(),
             of_series: Vec::new(),
@@ -99,26 +103,38 @@ impl<'a> Block<'a> {
     pub fn gather<S: Simd>(&mut self, simd: S, order: &Order, lattices: &[Lattice], rows: &[Row], depth: f32) {
         let stencil = self.stencil;
         self.is_learned = rows[0].turn < order.learned;
-        for (lane, row) in (0..LANES).zip(rows) {
+        // Each lane's numbers are first written side by side, as a row, which takes far fewer stores.
+        let (spin_vectors, coupling_vectors) =
+            ((2 * self.neighbours()).div_ceil(LANES), self.spin_wave_couplings.len() / LANES);
+        let stride = spin_vectors + coupling_vectors;
+        for ((lane, row), fetched) in (0..LANES).zip(rows).zip(self.fetched.chunks_exact_mut(stride)) {
             let (turn, lattice) = (&order.turns[row.turn], &lattices[row.lattice]);
-            let spin_at = |site: usize| {
-                row.change.filter(|change| change.site == site).map_or(lattice.spins[site], |change| change.spin)
-            };
-            for (powers, &site) in self.patterns.chunks_exact_mut(2 * stencil.powers).zip(&turn.seen) {
-                [powers[0].0[lane], powers[1].0[lane]] = spin_at(site as usize);
+            let (spins, couplings) = fetched.split_at_mut(spin_vectors);
+            let (spins, mut own) = (Lanes::flat_mut(spins).as_chunks_mut().0, lattice.spins[turn.site]);
+            for (spin, &site) in spins.iter_mut().zip(&turn.seen) {
+                *spin = lattice.spins[site as usize];
             }
-            [self.spin[0].0[lane], self.spin[1].0[lane]] = spin_at(turn.site);
+            if let Some(change) = row.change {
+                for (spin, _) in spins.iter_mut().zip(&turn.seen).filter(|&(_, &site)| site as usize == change.site) {
+                    *spin = change.spin;
+                }
+                own = if turn.site == change.site { change.spin } else { own };
+            }
+            [self.spin[0].0[lane], self.spin[1].0[lane]] = own;
             self.coldness.0[lane] = depth / lattice.temperature;
             if let Some(context) = turn.context {
-                for (stored, &coupling) in self.spin_wave_couplings.iter_mut().zip(&order.contexts[context].couplings) {
-                    stored.0[lane] = coupling;
-                }
+                couplings.copy_from_slice(&order.contexts[context].couplings);
             }
+        }
+        from_rows(simd, &self.fetched, stride, &mut self.channels[..spin_vectors * LANES]);
+        if self.is_learned {
+            from_rows(simd, &self.fetched[spin_vectors..], stride, &mut self.spin_wave_couplings);
         }
         for part in simd::parts(simd) {
             for neighbour in 0..self.neighbours() {
-                let spin = Vector::load(part, &self.patterns, stencil.power(neighbour, 1));
+                let spin = Vector::load(part, &self.channels, neighbour);
                 let mut power = spin;
+                spin.store(part, &mut self.patterns, stencil.power(neighbour, 1));
                 for harmonic in 2..=stencil.powers {
                     power = power.times(spin);
                     power.store(part, &mut self.patterns, stencil.power(neighbour, harmonic));

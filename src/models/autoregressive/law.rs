@@ -21,12 +21,78 @@ const POINTS: std::ops::RangeInclusive<usize> = 64..=8192;
 /// Sums over a smooth periodic function converge so fast that a few of the points give all digits.
 const SUM_STRIDE: usize = 4;
 
+/// Points that share each load of a coefficient, and hide each other's latency.
+const TOGETHER: usize = 8;
+
 pub struct Grid {
+    is_discrete: bool,
+    for_draws: Waves,
+    for_sums: Waves,
+}
+
+/// (cos kθ, sin kθ) at evenly spaced points.
+struct Waves {
     points: usize,
     harmonics: usize,
-    is_discrete: bool,
-    /// (cos kθ, sin kθ) for each point and harmonic.
-    waves: Vec<Spin>,
+    /// For each few points, each harmonic in turn.
+    values: Vec<[Spin; TOGETHER]>,
+}
+
+impl Waves {
+    fn new(points: usize, harmonics: usize) -> Self {
+        let wave = |point: usize, k: usize| {
+            let (sin, cos) = (std::f64::consts::TAU * (point * k) as f64 / points as f64).sin_cos();
+            [cos as f32, sin as f32]
+        };
+        let places = itertools::iproduct!((0..points).step_by(TOGETHER), 1..=harmonics);
+        Self {
+            points,
+            harmonics,
+            values: places.map(|(first, k)| std::array::from_fn(|index| wave(first + index, k))).collect(),
+        }
+    }
+
+    /// Fills `heights` with the exponential of the series at each point, over the largest of these. Returns the
+    /// logarithm of that largest, and the sum of the heights.
+    #[inline(always)]
+    fn exponentiate<S: Simd>(&self, part: Part<S>, series: &[Lanes], heights: &mut [Lanes]) -> [Pack<S>; 2] {
+        let mut peak = splat(part.simd, f32::MIN);
+        for (heights, waves) in heights.chunks_mut(TOGETHER).zip(self.values.chunks_exact(self.harmonics)) {
+            let mut sums = [splat(part.simd, 0.0); TOGETHER];
+            for (coefficient, waves) in series.chunks_exact(2).zip(waves) {
+                let coefficient = Vector::load(part, coefficient, 0);
+                for (sum, &[cos, sin]) in sums.iter_mut().zip(waves) {
+                    *sum = coefficient.x.mul_add(cos, coefficient.y.mul_add(sin, *sum));
+                }
+            }
+            for (index, sum) in sums.into_iter().enumerate() {
+                if let Some(height) = heights.get_mut(index) {
+                    peak = peak.max(sum);
+                    part.store(sum, height);
+                }
+            }
+        }
+        let mut total = splat(part.simd, 0.0);
+        for stored in heights {
+            let height = simd::exp_capped(part.load(stored) - peak);
+            total += height;
+            part.store(height, stored);
+        }
+        [peak, total]
+    }
+
+    /// Σ height × (cos kθ, sin kθ) over the points, for the harmonic with this index.
+    #[inline(always)]
+    fn moment<S: Simd>(&self, part: Part<S>, heights: &[Lanes], harmonic: usize) -> Vector<S> {
+        let mut sum = Vector::zero(part.simd);
+        for (heights, waves) in heights.chunks(TOGETHER).zip(self.values.chunks_exact(self.harmonics)) {
+            for (height, &[cos, sin]) in heights.iter().zip(&waves[harmonic]) {
+                let height = part.load(height);
+                sum = Vector { x: height.mul_add(cos, sum.x), y: height.mul_add(sin, sum.y) };
+            }
+        }
+        sum
+    }
 }
 
 /// A spin that has been drawn.
@@ -47,58 +113,18 @@ impl Grid {
 
     pub fn new(bond: &Bond, harmonics: usize, coldest: f32) -> Self {
         let points = Self::points_for(bond, coldest);
-        let wave = |(point, k): (usize, usize)| {
-            let (sin, cos) = (std::f64::consts::TAU * (point * k) as f64 / points as f64).sin_cos();
-            [cos as f32, sin as f32]
-        };
-        let waves = itertools::iproduct!(0..points, 1..=harmonics).map(wave).collect();
-        Self { points, harmonics, is_discrete: bond.states.is_some(), waves }
+        let is_discrete = bond.states.is_some();
+        let for_sums = Waves::new(if is_discrete { points } else { points / SUM_STRIDE }, harmonics);
+        Self { is_discrete, for_draws: Waves::new(points, harmonics), for_sums }
     }
 
     pub fn points(&self) -> usize {
-        self.points
+        self.for_draws.points
     }
 
-    /// The measure that a point stands for, when every `stride`th is used.
-    fn measure(&self, stride: usize) -> f32 {
-        if self.is_discrete { 1.0 } else { TAU * stride as f32 / self.points as f32 }
-    }
-
-    /// Fills `heights` with the exponential of the first `harmonics` of the series at every `stride`th point, over the
-    /// largest of these. Returns the logarithm of that largest, and the sum of the heights.
-    #[inline(always)]
-    fn exponentiate<S: Simd>(
-        &self,
-        part: Part<S>,
-        series: &[Lanes],
-        stride: usize,
-        heights: &mut [Lanes],
-    ) -> [Pack<S>; 2] {
-        /// Points that share each load of a coefficient, and hide each other's latency.
-        const TOGETHER: usize = 4;
-        let mut peak = splat(part.simd, f32::MIN);
-        for (heights, first) in heights.chunks_mut(TOGETHER).zip((0..).step_by(TOGETHER)) {
-            let mut sums = [splat(part.simd, 0.0); TOGETHER];
-            for k in 0..series.len() / 2 {
-                let coefficient = Vector::load(part, series, k);
-                for (index, sum) in sums.iter_mut().enumerate() {
-                    let point = ((first + index) * stride).min(self.points - 1);
-                    let [cos, sin] = self.waves[point * self.harmonics + k];
-                    *sum = coefficient.x.mul_add(cos, coefficient.y.mul_add(sin, *sum));
-                }
-            }
-            for (height, sum) in heights.iter_mut().zip(sums) {
-                peak = peak.max(sum);
-                part.store(sum, height);
-            }
-        }
-        let mut total = splat(part.simd, 0.0);
-        for stored in heights {
-            let height = simd::exp_capped(part.load(stored) - peak);
-            total += height;
-            part.store(height, stored);
-        }
-        [peak, total]
+    /// The measure that each of these points stands for.
+    fn measure(&self, waves: &Waves) -> f32 {
+        if self.is_discrete { 1.0 } else { TAU / waves.points as f32 }
     }
 
     /// The smooth log density of each lane's `spin`. Its gradient by the series goes into `of_series`.
@@ -111,25 +137,20 @@ impl Grid {
         of_series: &mut [Lanes],
         room: &mut [Lanes],
     ) -> Lanes {
-        let stride = if self.is_discrete { 1 } else { SUM_STRIDE };
-        let heights = &mut room[..self.points / stride];
+        let heights = &mut room[..self.for_sums.points];
         let (mut exponents, mut normalisers) = (Lanes::default(), Lanes::default());
         for part in simd::parts(simd) {
-            let [peak, total] = self.exponentiate(part, series, stride, heights);
+            let [peak, total] = self.for_sums.exponentiate(part, series, heights);
             let spin = Vector::load(part, spin, 0);
             let (mut exponent, mut harmonic) = (-peak, spin);
             for k in 0..series.len() / 2 {
-                let mut sum = Vector::zero(simd);
-                for (point, height) in heights.iter().enumerate() {
-                    let ([cos, sin], height) = (self.waves[point * stride * self.harmonics + k], part.load(height));
-                    sum = Vector { x: height.mul_add(cos, sum.x), y: height.mul_add(sin, sum.y) };
-                }
+                let sum = self.for_sums.moment(part, heights, k);
                 harmonic.minus(sum.scaled(splat(simd, 1.0) / total)).store(part, of_series, k);
                 exponent += Vector::load(part, series, k).dot(harmonic);
                 harmonic = harmonic.times(spin);
             }
             part.store(exponent, &mut exponents);
-            part.store(total * self.measure(stride), &mut normalisers);
+            part.store(total * self.measure(&self.for_sums), &mut normalisers);
         }
         (exponents.load(simd) - simd::ln(normalisers.load(simd))).into()
     }
@@ -146,12 +167,12 @@ impl Grid {
         // Uniform in (0, 1), from some of a word's bits.
         let uniform =
             |word: u64, first: u32, bits: u32| ((word >> first & ((1 << bits) - 1)) as f32 + 0.5) / (1 << bits) as f32;
-        let (heights, shares) = (&mut room[..self.points], Lanes(words.map(|word| uniform(word, 41, 23))));
+        let (heights, shares) = (&mut room[..self.points()], Lanes(words.map(|word| uniform(word, 41, 23))));
         let (mut points, mut totals) = (Lanes::default(), Lanes::default());
         for part in simd::parts(simd) {
-            let [_, total] = self.exponentiate(part, series, 1, heights);
+            let [_, total] = self.for_draws.exponentiate(part, series, heights);
             let (target, mut below, mut passed) = (part.load(&shares) * total, splat(simd, 0.0), splat(simd, 0.0));
-            for height in &heights[..self.points - 1] {
+            for height in &heights[..self.points() - 1] {
                 below += part.load(height);
                 passed = below.simd_lt(target).select(passed + 1.0, passed);
             }
@@ -163,16 +184,16 @@ impl Grid {
         for (lane, draw) in draws.iter_mut().enumerate() {
             let point = points.0[lane] as usize;
             let mut height = heights[point].0[lane];
-            draw.angle = angle_of(point as f32, self.points as f32);
+            draw.angle = angle_of(point as f32, self.points() as f32);
             if !self.is_discrete {
                 let shift = uniform(words[lane], 0, 20) - uniform(words[lane], 20, 20);
-                let beside = if shift < 0.0 { before(point, self.points) } else { after(point, self.points) };
+                let beside = if shift < 0.0 { before(point, self.points()) } else { after(point, self.points()) };
                 height += shift.abs() * (heights[beside].0[lane] - height);
-                draw.angle += shift * self.measure(1);
+                draw.angle += shift * self.measure(&self.for_draws);
                 draw.angle -= if draw.angle >= PI { TAU } else { 0.0 };
             }
             draw.angle += 0.0 * totals.0[lane];
-            densities.0[lane] = height / (totals.0[lane] * self.measure(1));
+            densities.0[lane] = height / (totals.0[lane] * self.measure(&self.for_draws));
         }
         for (draw, log_density) in draws.iter_mut().zip(simd::ln(densities.load(simd)).to_array()) {
             draw.log_density = log_density;

@@ -12,6 +12,7 @@ use itertools::{Itertools, iproduct};
 use super::lattice::adjacent;
 use super::spin_waves::SpinWaves;
 use super::stencil::{CONTEXT, NEAREST, Offset, THERMAL};
+use crate::simd::{LANES, Lanes};
 
 /// Rounds nearer to the finest than this have an input of their own.
 const NAMED_ROUNDS: usize = 5;
@@ -20,8 +21,8 @@ const NAMED_ROUNDS: usize = 5;
 pub struct Context {
     /// The network's inputs, with room for those that tell the temperature at the start.
     pub inputs: [f32; CONTEXT],
-    /// The spin-wave coupling to each neighbour.
-    pub couplings: Vec<f32>,
+    /// The spin-wave coupling to each neighbour, and then zeros.
+    pub couplings: Vec<Lanes>,
 }
 
 /// One site's turn.
@@ -85,7 +86,7 @@ impl Round {
         let mut inputs = [0.0; CONTEXT];
         let given = named.chain(smooth).chain(couplings.iter().map(|coupling| 2.0 * coupling));
         inputs[THERMAL..].iter_mut().zip(given).for_each(|(input, value)| *input = value);
-        Context { inputs, couplings }
+        Context { inputs, couplings: couplings.chunks(LANES).map(Lanes::padded).collect() }
     }
 }
 
