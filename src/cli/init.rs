@@ -24,6 +24,7 @@ const BUNDLED: &[(&str, &str)] = bundle![
     "experiments/exact.yaml",
     "experiments/bkt.yaml",
     "experiments/ising.yaml",
+    "experiments/paper.yaml",
     "experiments/plugins.yaml",
     "experiments/flow.yaml",
     "plugins/correlation/plugin.yaml",

@@ -1,6 +1,11 @@
 //! Every model on a GPU against the CPU. Without a card, Mesa's software Vulkan stands in.
 
-use super::autoregressive::Autoregressive;
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+
+use super::backend::on_device;
+use super::stack::tests::assert_perceptrons_match;
 use super::vae::Vae;
 use super::*;
 use crate::stage::{Device, DeviceChoice};
@@ -41,35 +46,59 @@ fn samples(model: &Trained<impl Family>, device: Device) -> Samples {
     let (sender, receiver) = std::sync::mpsc::channel();
     let request = Request { size: SIZE, temperatures: &[0.9], samples: 8, seed: 0 };
     model.draw(&request, device, &|samples| Ok(sender.send(samples)?)).unwrap();
-    receiver.recv().unwrap()
+    let join = |mut all: Samples, next: Samples| {
+        all.angles.extend(next.angles);
+        all.log_density.extend(next.log_density);
+        all
+    };
+    receiver.try_iter().sorted_by_key(|batch| batch.first).reduce(join).unwrap()
+}
+
+static GPU: LazyLock<Option<Device>> = LazyLock::new(|| {
+    keep_kernels_in(&std::env::temp_dir().join("xyexp-parity-kernels"));
+    let choice = if cfg!(feature = "wgpu") { DeviceChoice::Wgpu(None) } else { DeviceChoice::Cuda(None) };
+    match Hardware::probe().gpus(choice) {
+        Ok(gpus) => Some(gpus[0]),
+        Err(missing) if std::env::var_os("XYEXP_TEST_EVERYTHING").is_none() => {
+            eprintln!("skipped: {missing}");
+            None
+        }
+        Err(missing) => panic!("{missing}"),
+    }
+});
+
+#[test]
+fn the_autoregressive_models_gradients_and_samples_match_the_cpu() -> anyhow::Result<()> {
+    let Some(gpu) = *GPU else { return Ok(()) };
+    // SOAP's first eigenvectors are ill-determined and magnify rounding, so later steps cannot be compared. Only the
+    // network runs on the device, and its gradients are compared directly.
+    assert_parity(Autoregressive { width: 8, layers: 2 }, &[1], gpu);
+    on_device!(gpu, |B, device| {
+        assert_perceptrons_match::<B>(&[(7, 2, 13), (24, 3, 50)], &device);
+        Ok(())
+    })
 }
 
 #[test]
 fn losses_gradients_steps_and_samples_match_the_cpu() {
-    keep_kernels_in(&std::env::temp_dir().join("xyexp-parity-kernels"));
-    let choice = if cfg!(feature = "wgpu") { DeviceChoice::Wgpu(None) } else { DeviceChoice::Cuda(None) };
-    let gpu = match Hardware::probe().gpus(choice) {
-        Ok(gpus) => gpus[0],
-        Err(missing) if std::env::var_os("XYEXP_TEST_EVERYTHING").is_none() => return eprintln!("skipped: {missing}"),
-        Err(missing) => panic!("{missing}"),
-    };
+    let Some(gpu) = *GPU else { return };
     for (preset, networks) in [(IMPLICIT_GAN, "xyexp"), (C_GAN, "xyexp"), (IMPLICIT_GAN, "paper")] {
         let (gan, _) = (preset.defaults)(SIZE, &[("networks".to_owned(), networks.into())].into_iter().collect());
         // A small lambda, or its gradient would hide a fault in those that come through the critics.
         assert_parity(
             Gan { width: 4, discriminator_width: 4, head_width: 8, jitter: 0.3, lambda: 0.01, gamma: 1.0, ..gan },
+            &[1, 4],
             gpu,
         );
     }
-    assert_parity(Vae { width: 4, latent: 5 }, gpu);
-    assert_parity(Autoregressive { width: 8, layers: 2 }, gpu);
+    assert_parity(Vae { width: 4, latent: 5 }, &[1, 4], gpu);
 }
 
-fn assert_parity(family: impl Family, gpu: Device) {
+fn assert_parity(family: impl Family, step_counts: &[usize], gpu: Device) {
     let name = family.described();
     // Adam's first step is the sign of the gradient, and later ones depend on its size. Each moves a weight
     // by about the learning rate, so a wrong gradient shows far above this bound.
-    for steps in [1, 4] {
+    for &steps in step_counts {
         let [(on_cpu, cpu_losses), (on_gpu, gpu_losses)] =
             [Device::Cpu, gpu].map(|device| trained(&family, steps, device));
         for (cpu, gpu) in cpu_losses.iter().zip(gpu_losses) {

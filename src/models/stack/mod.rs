@@ -12,7 +12,7 @@ mod packed;
 mod perceptron;
 mod reference;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;

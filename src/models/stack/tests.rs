@@ -107,8 +107,16 @@ fn unit_vectors_match_burns_own_operations() {
 
 #[test]
 fn the_cpus_perceptron_matches_burns_own_operations() {
+    assert_perceptrons_match::<Flex>(
+        &[(1, 1, 1), (7, 2, 13), (16, 3, 96), (24, 2, 50), (64, 4, 35)],
+        &Default::default(),
+    );
+}
+
+/// Holds the CPU's perceptron to Burn's operations on a device, for each width, number of layers and number of rows.
+pub fn assert_perceptrons_match<B: Backend>(shapes: &[(usize, usize, usize)], device: &B::Device) {
     let mut rng = random::stream("perceptron test", &[]);
-    for (width, layers, count) in [(1, 1, 1), (7, 2, 13), (16, 3, 96), (24, 2, 50), (64, 4, 35)] {
+    for &(width, layers, count) in shapes {
         let hidden = |index| Layer { skip: index > 0, ..Layer::dense(2 * width, Activation::Gated) };
         let layers = (0..layers).map(hidden).chain([Layer::dense(2 * LANES, Activation::None)]);
         let stack = Stack::new(Extent::vector(3 * LANES), layers, Output::Lattice);
@@ -127,7 +135,7 @@ fn the_cpus_perceptron_matches_burns_own_operations() {
             [Lanes::flat(&outputs).to_vec(), Lanes::flat(&of_inputs).to_vec(), evaluator.weight_gradient()]
         };
         let fused = evaluate(&*Flex::perceptron(&stack, &weights, &Default::default()));
-        let reference = evaluate(&perceptron::Reference::<Flex>::new(&stack, &weights, &Default::default()));
+        let reference = evaluate(&perceptron::Reference::<B>::new(&stack, &weights, device));
         for (what, fused, reference) in
             itertools::izip!(["output", "input gradient", "weight gradient"], fused, reference)
         {
