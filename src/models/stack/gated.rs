@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use super::kernels::{self, Panels, Runs};
+use super::kernels::{self, DENSE_PANELS, Panels, Runs};
 use super::perceptron::{Evaluator, Perceptron};
 use super::{Activation, Layer, Parameters, Stack};
 use crate::simd::{self, LANES, Lanes};
@@ -59,8 +59,8 @@ impl Dense {
             parameters: parameters.clone(),
             takes,
             columns,
-            kernel: Panels::new(inputs, columns, |row, column| matrix[row * columns + column]),
-            transposed: Panels::new(columns * LANES, takes, |row, column| flipped[row * takes + column]),
+            kernel: Panels::new(DENSE_PANELS, inputs, columns, |row, column| matrix[row * columns + column]),
+            transposed: Panels::new(DENSE_PANELS, columns * LANES, takes, |row, column| flipped[row * takes + column]),
             bias,
         }
     }

@@ -31,11 +31,14 @@ pub struct Panels {
     values: Vec<Lanes>,
 }
 
+/// Panels of four vectors halve the speed of a convolution, whose windows have several runs.
+pub const CONVOLUTION_PANELS: &[usize] = &[3, 2];
+pub const DENSE_PANELS: &[usize] = &[3, 4, 2];
+
 impl Panels {
-    /// `vector(row, column)` gives the matrix, with columns counted in vectors.
-    pub fn new(rows: usize, vectors: usize, vector: impl Fn(usize, usize) -> Lanes) -> Self {
-        let widths: &[usize] =
-            if dispatch!(simd::level(), simd => has_wide_registers(simd)) { &[3, 4, 2] } else { &[] };
+    /// `vector(row, column)` gives the matrix, with columns counted in vectors. `widths` are the panels to try, best first.
+    pub fn new(widths: &[usize], rows: usize, vectors: usize, vector: impl Fn(usize, usize) -> Lanes) -> Self {
+        let widths = if dispatch!(simd::level(), simd => has_wide_registers(simd)) { widths } else { &[] };
         let width = widths.iter().copied().find(|width| vectors.is_multiple_of(*width)).unwrap_or(1);
         let mut values = Vec::with_capacity(rows * vectors);
         for first in (0..vectors).step_by(width) {

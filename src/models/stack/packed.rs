@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use super::kernels::{self, Panels, Runs, SLACK};
+use super::kernels::{self, CONVOLUTION_PANELS, Panels, Runs, SLACK};
 use super::narrow::{self, NarrowKernel};
 use super::{Activation, LEAK, Layer, Parameters};
 use crate::simd::{self, LANES, Lanes};
@@ -77,7 +77,9 @@ impl PackedLayer {
             let window = layer.window(parameters.takes.channels + layer.noise);
             Kernel::Narrow(NarrowKernel::new(&weights[parameters.kernel.clone()], layer.outputs, window))
         } else {
-            Kernel::Wide(Panels::new(rows, vectors, |row, column| vector(parameters.kernel.start, row, column)))
+            Kernel::Wide(Panels::new(CONVOLUTION_PANELS, rows, vectors, |row, column| {
+                vector(parameters.kernel.start, row, column)
+            }))
         };
         let affine = (0..(1 + 2 * layer.conditions) * vectors)
             .map(|index| vector(parameters.bias.start, index / vectors, index % vectors))
@@ -237,7 +239,7 @@ impl PackedLayer {
                 simd::transpose(simd, &block, 1, &mut matrix[vector * LANES * columns + column..], columns);
             }
         });
-        Panels::new(outputs, columns, |row, column| matrix[row * columns + column])
+        Panels::new(CONVOLUTION_PANELS, outputs, columns, |row, column| matrix[row * columns + column])
     }
 
     /// Room for the gradient of this layer's weights: its kernel's rows, then its affine rows.
