@@ -48,7 +48,7 @@ def pytorch(case: Case, cores: list[int], options: argparse.Namespace) -> dict[i
     command += ["--paper"] if case.networks == "paper" else []
     command += ["--seconds", str(options.seconds), "--threads", *map(str, cores)]
     modes = [[]] if options.eager else [[], ["--compile"]]
-    runs = [json.loads(measure(command + mode, Path.cwd()).output) for mode in modes]
+    runs = [json.loads(measure(command + mode, Path.cwd(), max(cores)).output) for mode in modes]
     return {count: {name: min(run[str(count)][name] for run in runs) for name in ("step", "sample")} for count in cores}
 
 
@@ -106,8 +106,9 @@ def main() -> None:
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out")
     parser.add_argument("--seconds", type=float, default=1.0, help="the length of one measurement")
     parser.add_argument("--cases", type=int, nargs="+", help="the rows to run, counted from 0")
+    parser.add_argument("--cores", type=int, nargs="+", default=[1, 2], help="on the CPU")
     options = parser.parse_args()
-    cases, cores = (CPU_CASES, [1, 2]) if options.device == "cpu" else (GPU_CASES, [4])
+    cases, cores = (CPU_CASES, options.cores) if options.device == "cpu" else (GPU_CASES, [4])
 
     names = ["step, ms: PyTorch", "xyexp", "ratio", "sample, µs: PyTorch", "xyexp", "ratio"]
     print_header("L", "width", "batch", "γ", "networks", "cores", *names)
