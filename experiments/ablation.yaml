@@ -11,12 +11,12 @@ params:
 sweep:
   step:   # each adds to the one above; null stands for the model's default
     1-c-gan: &one {model: c-gan, site_noise: null, vectors: null, periodic: null, align: null, noise: null,
-                   lambda: null, gamma: null, jitter: null, auxiliary_data: null, steps: 5000}
+                   lambda: null, gamma: null, jitter: null, auxiliary_data: null, auxiliary_rate: null, steps: 5000}
     2-no-site-noise: &two {<<: *one, site_noise: false}
     3-vectors-periodic: &three {<<: *two, vectors: true, periodic: true}
     4-aligned: &four {<<: *three, align: true}
     5-lambda: &five {<<: *four, lambda: 1}
-    6-gamma: &six {<<: *five, gamma: 100, auxiliary_data: generated}
+    6-gamma: &six {<<: *five, gamma: 100, auxiliary_data: generated, auxiliary_rate: 0.01}
     # Beyond the paper's ladder: fresh noise at every scale, and then our defaults.
     7-lattice-noise: {<<: *six, model: implicit-gan, noise: lattice, jitter: 0}
     8-defaults: {<<: *one, model: implicit-gan, steps: null}
@@ -38,6 +38,7 @@ stages:
     gamma: $step.gamma
     jitter: $step.jitter
     auxiliary_data: $step.auxiliary_data
+    auxiliary_rate: $step.auxiliary_rate
     steps: $step.steps
     seed: $seed
   generated: {kind: sample, inputs: {model: model}, temperatures: $all, seed: $seed}

@@ -10,11 +10,11 @@ params:
 
 sweep:
   variant:   # null stands for the model's default
-    implicit-gan: &defaults {model: implicit-gan, lambda: null, gamma: null, jitter: null, auxiliary_data: null, steps: null}
+    implicit-gan: &defaults {model: implicit-gan, lambda: null, gamma: null, jitter: null, auxiliary_data: null, auxiliary_rate: null, steps: null}
     c-gan: {<<: *defaults, model: c-gan}
     c-hg-vae: {<<: *defaults, model: c-hg-vae}
-    # The paper's settings for L = 8 and for L = 16, on our networks.
-    paper-10-10: &paper {model: implicit-gan, lambda: 10, gamma: 10, jitter: 0, auxiliary_data: generated, steps: 5000}
+    # The paper's settings for L = 8 and for L = 16, on our networks. A learns at the rate of the group's code.
+    paper-10-10: &paper {model: implicit-gan, lambda: 10, gamma: 10, jitter: 0, auxiliary_data: generated, auxiliary_rate: 0.01, steps: 5000}
     paper-1-100: {<<: *paper, lambda: 1, gamma: 100}
   seed: [0, 1, 2]
 
@@ -29,6 +29,7 @@ stages:
     gamma: $variant.gamma
     jitter: $variant.jitter
     auxiliary_data: $variant.auxiliary_data
+    auxiliary_rate: $variant.auxiliary_rate
     steps: $variant.steps
     seed: $seed
   generated: {kind: sample, inputs: {model: model}, temperatures: $all, seed: $seed}
