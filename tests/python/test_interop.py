@@ -64,7 +64,7 @@ def test_weights_are_boltzmann_over_density(project: Path) -> None:
 
 
 def test_safetensors_opens_the_model(project: Path) -> None:
-    kernel = load_file(project / "model/model.safetensors")["conditional.deep.1.kernel"]
+    kernel = load_file(project / "model/model.safetensors")["couplings.1.kernel"]
     assert kernel.dtype == np.float32 and kernel.shape[:2] == (1, 1) and 0 < np.abs(kernel).max() < 10
 
 
