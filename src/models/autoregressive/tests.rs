@@ -175,6 +175,20 @@ fn draws_follow_exactly_the_density_that_they_report() {
                 }
             }
         }
+        // The height of the chosen point alone would pass that test too, but is no function of the angle.
+        let step = TAU / grid.points() as f32;
+        let peak = first + second;
+        let height = |point: f32| {
+            let from_peak = point * step - direction;
+            (first * from_peak.cos() + second * (2.0 * from_peak).cos() - peak).exp()
+        };
+        let area = step * (0..grid.points()).map(|point| height(point as f32)).sum::<f32>();
+        let words = std::array::from_fn(|_| rng.next_u64());
+        for draw in dispatch!(simd::level(), simd => grid.draw(simd, &series, &words, &mut room)) {
+            let (below, share) = ((draw.angle / step).floor(), (draw.angle / step).rem_euclid(1.0));
+            let on_the_line = ((1.0 - share) * height(below) + share * height(below + 1.0)) / area;
+            assert!((draw.log_density - on_the_line.ln()).abs() < 1e-3, "at {} for {first}, {second}", draw.angle);
+        }
         let expected = f64::from(2.0 * reach) / BINS as f64 * (ROUNDS * LANES) as f64;
         let chi_square: f64 = sums.iter().map(|[sum, squares]| (sum - expected).powi(2) / squares).sum();
         assert!(chi_square < 2.0 * BINS as f64, "χ² is {chi_square} for the series {first}, {second}");
