@@ -24,7 +24,7 @@ const LARGEST_GROUP: usize = 4;
 /// which it was not asked to train at.
 const OTHER_SIZE_PERIOD: usize = 5;
 
-/// Small lattices need fewer steps, and very large ones can afford fewer. None takes much over ten core-minutes.
+/// Small lattices need fewer steps, and very large ones can afford fewer: XY takes about ten core-minutes at most.
 pub fn default_schedule(domain: &Domain) -> Schedule {
     const BATCH: usize = 16;
     let sites_in_step =
