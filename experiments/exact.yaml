@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # Beyond the paper: an exact sampler that learns from the energy alone, and its cost beside Monte Carlo's.
-# About 6 minutes on two cores. Add --sweep size=8,16,32,64,128 for one more size.
+# About 7 core-minutes. Add --sweep size=8,16,32,64,128 for one more size.
 name: exact
 description: How far past its training sizes does a sampler that has seen no data stay exact, and at what cost?
 
