@@ -334,27 +334,6 @@ impl<S: Simd> LaneRng<S> {
     }
 }
 
-/// `count` standard normal numbers, by Box and Muller's method.
-pub fn normals(rng: &mut impl rand::Rng, count: usize) -> Vec<f32> {
-    let mut seeds = LaneSeeds::draw(rng);
-    let mut values = Vec::with_capacity(count + 2 * LANES);
-    fearless_simd::dispatch!(level(), simd => while values.len() < count {
-        let (mut first, mut second) = (Lanes::default(), Lanes::default());
-        for part in parts(simd) {
-            let mut rng = LaneRng::load(part, &seeds);
-            part.store(rng.uniform(), &mut first);
-            part.store(rng.uniform(), &mut second);
-            rng.store(&mut seeds);
-        }
-        let radius = (ln(first.load(simd)) * -2.0).sqrt();
-        let (cos, sin) = cos_sin(second.load(simd) * std::f32::consts::TAU);
-        values.extend_from_slice((radius * cos).as_slice());
-        values.extend_from_slice((radius * sin).as_slice());
-    });
-    values.truncate(count);
-    values
-}
-
 /// `cos, sin` of each angle in turn.
 pub fn unit_vectors(angles: &[f32]) -> Vec<f32> {
     let mut vectors = Vec::with_capacity(2 * (angles.len() + LANES));
@@ -400,12 +379,5 @@ mod tests {
                 assert!((angle - sin.atan2(cos)).abs() < 5e-7, "{name}: atan2 {x}");
             }
         }
-    }
-
-    #[test]
-    fn normals_have_gaussian_moments() {
-        let values = normals(&mut crate::random::stream("test", &[]), 1_000_001);
-        let moment = |power| values.iter().map(|&x| f64::from(x).powi(power)).sum::<f64>() / values.len() as f64;
-        assert!(moment(1).abs() < 0.004 && (moment(2) - 1.0).abs() < 0.006 && (moment(4) - 3.0).abs() < 0.04);
     }
 }

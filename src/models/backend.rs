@@ -2,23 +2,13 @@
 
 use std::path::Path;
 
-use burn::tensor::backend::AutodiffBackend;
+use super::autoregressive::DensityBackend;
+use super::operations::Operations;
 
-use super::stack::StackBackend;
+/// A device that can run every model.
+pub trait ModelBackend: Operations + DensityBackend {}
 
-/// A backend that can train the networks.
-pub trait TrainingBackend: AutodiffBackend<InnerBackend: StackBackend> + StackBackend {}
-
-impl<B: AutodiffBackend<InnerBackend: StackBackend> + StackBackend> TrainingBackend for B {}
-
-#[cfg(feature = "cuda")]
-impl StackBackend for burn::backend::Cuda {}
-#[cfg(feature = "cuda")]
-impl StackBackend for burn::backend::Autodiff<burn::backend::Cuda> {}
-#[cfg(feature = "wgpu")]
-impl StackBackend for burn::backend::Wgpu {}
-#[cfg(feature = "wgpu")]
-impl StackBackend for burn::backend::Autodiff<burn::backend::Wgpu> {}
+impl<B: Operations + DensityBackend> ModelBackend for B {}
 
 /// Evaluates a `Result` with a type name bound to the device's backend, and a variable to its handle.
 macro_rules! on_device {

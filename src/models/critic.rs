@@ -6,12 +6,13 @@ use burn::prelude::*;
 use rand::RngExt;
 
 use super::gan::{Design, Gan};
-use super::generator::conditions;
 use super::network::{Blueprint, Networks};
+use super::noise::Normals;
+use super::operations::{NetworkBackend, Operations};
 use super::paper;
-use super::stack::{Activation, Extent, Layer, Output, Padding, Side, Stack, StackBackend, rows};
+use super::stack::{Activation, Extent, Layer, Output, Padding, Side, Stack};
+use super::temperatures::Temperatures;
 use crate::random::Stream;
-use crate::simd::normals;
 
 pub struct Critic {
     /// The names of the network that reads a lattice, and of the dense one that follows it.
@@ -21,8 +22,10 @@ pub struct Critic {
     outputs: usize,
 }
 
+/// It gives the logit that a configuration is real at its temperature.
 pub const DISCRIMINATOR: Critic =
     Critic { trunk: "discriminator.trunk", head: "discriminator.head", is_told_temperature: true, outputs: 1 };
+/// It gives the mean, less a constant, and the log width of a Gaussian over the temperature.
 pub const AUXILIARY: Critic =
     Critic { trunk: "auxiliary.trunk", head: "auxiliary.head", is_told_temperature: false, outputs: 2 };
 
@@ -58,44 +61,40 @@ impl Critic {
         })
     }
 
-    /// Its output for each configuration. `temperatures` is empty unless it is told them.
+    /// Its output for each configuration. Only the discriminator is given `temperatures`.
     ///
     /// Aligned data have no magnetisation along y at all, which would tell them from any generated sample. So with
     /// `jitter`, each configuration is first turned at random.
-    pub fn judge<B: StackBackend>(
+    pub fn judge<B: NetworkBackend>(
         &self,
         gan: &Gan,
         networks: &Networks<B>,
         mut spins: Tensor<B, 2>,
-        temperatures: &[f32],
+        temperatures: Option<&Temperatures<B::Plain>>,
         rng: &mut Stream,
     ) -> Tensor<B, 2> {
         let (trunk, head, [samples, _]) = (networks.get(self.trunk), networks.get(self.head), spins.dims());
         let (size, mut side) = (trunk.stack.input.size, Side::default());
         if gan.jitter > 0.0 {
-            let turns = normals(rng, samples).into_iter().map(|normal| normal * gan.jitter as f32).collect();
+            let turns = Normals { width: gan.jitter as f32, ..Normals::draw(rng, samples, 1) };
+            let turns = B::Plain::normals(turns, None, &networks.device());
             if gan.vectors {
-                side.turns = turns;
+                side.turns = Some(turns);
             } else {
-                spins = spins + rows(turns, samples, &networks.device()) / TAU;
+                spins = spins + B::constant(turns / TAU);
             }
         }
         if gan.networks == Design::Paper {
-            side.noise = paper::temperature_channel(temperatures, size);
+            side.noise = temperatures.map(|temperatures| temperatures.channel(size));
             return head.apply(trunk.apply(spins, side), Side::default());
         }
 
-        let conditions = conditions(temperatures);
-        side.conditions = conditions.clone();
+        let told = temperatures.map(Temperatures::as_side).unwrap_or_default();
+        side.conditions = told.conditions.clone();
         if gan.periodic {
             side.shift = [0; 2].map(|_| rng.random_range(0..size));
         }
-        let mut means = trunk.apply(spins, side);
-        if gan.vectors {
-            // The logit of the mean spin's length varies alike at all T. Without it, hot samples spread too little in m.
-            let length = (means.clone().narrow(1, 0, 2).square().sum_dim(1) + 1e-6).sqrt();
-            means = Tensor::cat(vec![means, ((length.clone() + 0.01) / (-length + 1.01)).log()], 1);
-        }
-        head.apply(means, Side { conditions, ..Side::default() })
+        let means = trunk.apply(spins, side);
+        head.apply(if gan.vectors { B::append_order_logit(means) } else { means }, told)
     }
 }

@@ -9,7 +9,8 @@ use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use rayon::prelude::*;
 
-use super::stack::{indices, rows};
+use super::operations::{Operations, rows};
+use super::temperatures::Temperatures;
 use crate::formats::Configurations;
 use crate::random::Stream;
 use crate::simd;
@@ -119,10 +120,10 @@ impl<Angles> Dataset<Angles> {
     }
 }
 
-impl<B: Backend> Dataset<Tensor<B, 2>> {
+impl<B: Operations> Dataset<Tensor<B, 2>> {
     /// The angles and temperatures of `count` random configurations.
-    pub(super) fn batch(&self, count: usize, rng: &mut Stream) -> (Tensor<B, 2>, Vec<f32>) {
+    pub(super) fn batch(&self, count: usize, rng: &mut Stream) -> (Tensor<B, 2>, Temperatures<B>) {
         let (numbers, temperatures) = self.pick(count, rng);
-        (self.angles.clone().select(0, indices(numbers, &self.angles.device())), temperatures)
+        (B::choose_rows(&self.angles, &numbers), Temperatures::upload(&temperatures, &self.angles.device()))
     }
 }

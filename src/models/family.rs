@@ -6,10 +6,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::backend::TrainingBackend;
+use super::backend::ModelBackend;
 use super::network::Blueprint;
 use super::sampling::{Request, Take};
-use super::stack::StackBackend;
 use super::training::Step;
 use super::{Dataset, Domain, Schedule, Trained};
 use crate::stage::{Device, Params, Problem};
@@ -49,15 +48,15 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
     fn blueprints(&self, system: &System, size: usize) -> Vec<Blueprint>;
 
     /// One step of training, on a batch that it draws from `data`.
-    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, Self::Memory>;
+    fn step<B: ModelBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, Self::Memory>;
 
     /// One step of training without data, if it can do that.
-    fn step_from_energy<B: TrainingBackend>(&self, _: Domain, _batch: usize) -> Option<Step<'_, B, Self::Memory>> {
+    fn step_from_energy<B: ModelBackend>(&self, _: Domain, _batch: usize) -> Option<Step<'_, B, Self::Memory>> {
         None
     }
 
     /// Draws what is asked for, and hands it to `take` in any order.
-    fn sample<B: StackBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()>;
+    fn sample<B: ModelBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()>;
 
     /// What gives its weights to configurations of this size, if it has a density.
     fn log_weights(_: &Trained<Self>, _size: usize, _: Device) -> Result<Option<Weigher>> {
@@ -92,17 +91,3 @@ type EnergyDefaults<F> = fn(&Domain) -> (F, Schedule);
 
 /// From configurations and their temperature to −E/T − log q of each, but for a constant.
 pub type Weigher = Box<dyn Fn(&[f32], f64) -> Vec<f64> + Sync>;
-
-/// A batch of samples that is wanted.
-#[derive(Clone, Copy)]
-pub struct Draw {
-    pub size: usize,
-    pub temperature: f64,
-    pub count: usize,
-}
-
-pub struct Drawn {
-    pub angles: Vec<f32>,
-    /// In the measure dθ; empty unless the model has a density.
-    pub log_density: Vec<f64>,
-}

@@ -3,19 +3,22 @@
 use std::f32::consts::TAU;
 
 use anyhow::Result;
+use burn::backend::Autodiff;
 use burn::prelude::*;
-use burn::tensor::activation::log_sigmoid;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backend::TrainingBackend;
+use super::backend::ModelBackend;
 use super::critic::{AUXILIARY, DISCRIMINATOR};
-use super::generator::{Generator, Noise, gaussian_surprise, is_generator};
+use super::generator::{Generator, Noise, is_generator};
 use super::learner::Learner;
 use super::network::{Blueprint, Networks};
+use super::operations::{NetworkBackend, Operations};
 use super::paper;
+use super::penalty::Penalty;
 use super::sampling::{Request, Take, in_batches};
-use super::stack::{Extent, StackBackend, rows};
+use super::stack::Extent;
+use super::temperatures::Temperatures;
 use super::training::{Losses, Step};
 use super::{Dataset, Family, Preset, Schedule, Trained};
 use crate::random::Stream;
@@ -193,38 +196,39 @@ impl Family for Gan {
         generator.blueprints().into_iter().chain(critics.into_iter().flatten()).collect()
     }
 
-    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, ()> {
-        let data = data.upload::<B::InnerBackend>(self.align, device);
+    fn step<B: ModelBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, ()> {
+        let data = data.upload::<B>(self.align, device);
         Box::new(move |learner, (), rng| {
             let (angles, temperatures) = data.batch(batch, rng);
-            let real =
-                Tensor::from_inner(if self.vectors { B::InnerBackend::unit_vectors(angles) } else { angles / TAU });
+            let real = if self.vectors { B::unit_vectors(angles) } else { angles / TAU };
             let generator = learner.networks(is_generator);
             let fake = self.generate(&generator, data.size, &temperatures, rng);
-            let mut losses =
-                self.train_critics(learner, real, Tensor::from_inner(fake.clone().inner()), &temperatures, rng);
+            let mut losses = self.train_critics(learner, real, fake.clone().inner(), &temperatures, rng);
 
             let critics = learner.networks(|_| false);
-            let adversarial = -log_sigmoid(self.discriminate(&critics, fake.clone(), &temperatures, rng)).mean();
-            let mut total = adversarial.clone();
+            let logits = DISCRIMINATOR.judge(self, &critics, fake.clone(), Some(&temperatures), rng);
+            let mut total = B::mean_penalty(Penalty::Verdict { real: batch }, 1.0, logits);
+            losses.push(("generator".into(), total.clone().inner()));
             if self.lambda > 0.0 {
-                total = total + self.mean_sine(fake.clone()).square().mean() * self.lambda;
+                let penalty = Penalty::Magnetization { vectors: self.vectors };
+                total = total + B::mean_penalty(penalty, self.lambda, fake.clone());
             }
             // A stream of its own, so that gamma changes nothing else that is drawn.
             let mut auxiliary_rng = rand::SeedableRng::from_rng(rng);
             if self.gamma > 0.0 {
                 total =
-                    total + self.temperature_surprise(&critics, fake, &temperatures, &mut auxiliary_rng) * self.gamma;
+                    total + self.temperature_surprise(&critics, fake, &temperatures, self.gamma, &mut auxiliary_rng);
             }
-            losses.push(("generator".into(), adversarial));
             learner.descend(total, &generator);
             losses
         })
     }
 
-    fn sample<B: StackBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
+    fn sample<B: ModelBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
         let (generator, networks) = (model.family.generator(request.size), model.networks::<B>(device));
-        in_batches(request, take, |draw, rng| generator.draw(&networks, draw, model.family.align, rng))
+        in_batches(request, take, |temperature, count, rng| {
+            generator.draw(&networks, temperature, count, model.family.align, rng)
+        })
     }
 }
 
@@ -243,79 +247,49 @@ impl Gan {
     }
 
     /// Generated configurations, in the form that the critics see.
-    pub(super) fn generate<B: StackBackend>(
+    pub(super) fn generate<B: NetworkBackend>(
         &self,
         networks: &Networks<B>,
         size: usize,
-        temperatures: &[f32],
+        temperatures: &Temperatures<B::Plain>,
         rng: &mut Stream,
     ) -> Tensor<B, 2> {
         let generator = self.generator(size);
         generator.configurations(generator.generate(networks, temperatures, rng), rng)
     }
 
-    /// The discriminator's logit that each configuration is real at its temperature.
-    pub(super) fn discriminate<B: StackBackend>(
+    fn temperature_surprise<B: Operations>(
         &self,
-        networks: &Networks<B>,
-        spins: Tensor<B, 2>,
-        temperatures: &[f32],
+        networks: &Networks<Autodiff<B>>,
+        spins: Tensor<Autodiff<B>, 2>,
+        temperatures: &Temperatures<B>,
+        weight: f64,
         rng: &mut Stream,
-    ) -> Tensor<B, 2> {
-        DISCRIMINATOR.judge(self, networks, spins, temperatures, rng)
+    ) -> Tensor<Autodiff<B>, 1> {
+        let guesses = AUXILIARY.judge(self, networks, spins, None, rng);
+        B::mean_penalty(Penalty::Guess { temperatures: temperatures.values.clone() }, weight, guesses)
     }
 
-    /// The mean and log width of the auxiliary network's Gaussian over the temperature.
-    pub(super) fn guess_temperature<B: StackBackend>(
-        &self,
-        networks: &Networks<B>,
-        spins: Tensor<B, 2>,
-        rng: &mut Stream,
-    ) -> [Tensor<B, 2>; 2] {
-        let output = AUXILIARY.judge(self, networks, spins, &[], rng);
-        [output.clone().narrow(1, 0, 1) + 1.0, output.narrow(1, 1, 1)]
-    }
-
-    fn temperature_surprise<B: StackBackend>(
-        &self,
-        networks: &Networks<B>,
-        spins: Tensor<B, 2>,
-        temperatures: &[f32],
-        rng: &mut Stream,
-    ) -> Tensor<B, 1> {
-        let [mean, log_width] = self.guess_temperature(networks, spins, rng);
-        gaussian_surprise(rows(temperatures.to_vec(), temperatures.len(), &networks.device()), mean, log_width).mean()
-    }
-
-    fn train_critics<B: TrainingBackend>(
+    fn train_critics<B: Operations>(
         &self,
         learner: &mut Learner<B>,
         real: Tensor<B, 2>,
         fake: Tensor<B, 2>,
-        temperatures: &[f32],
+        temperatures: &Temperatures<B>,
         rng: &mut Stream,
     ) -> Losses<B> {
         let networks = learner.networks(|name| !is_generator(name));
-        let (both, twice) = (Tensor::cat(vec![real.clone(), fake.clone()], 0), temperatures.repeat(2));
-        let signs = [1.0, -1.0].into_iter().flat_map(|sign| vec![sign; temperatures.len()]).collect();
-        let logits = self.discriminate(&networks, both.clone(), &twice, rng);
-        let discriminator = log_sigmoid(logits * rows(signs, twice.len(), &networks.device())).mean() * -2.0;
-        let auxiliary = match self.auxiliary_data {
-            AuxiliaryData::Real => self.temperature_surprise(&networks, real, temperatures, rng),
-            AuxiliaryData::Generated => self.temperature_surprise(&networks, fake, temperatures, rng),
-            AuxiliaryData::Both => self.temperature_surprise(&networks, both, &twice, rng),
+        let (both, twice) = (B::one_above_the_other(real.clone(), fake.clone()), temperatures.twice());
+        let logits = DISCRIMINATOR.judge(self, &networks, Tensor::from_inner(both.clone()), Some(&twice), rng);
+        // The usual loss is the sum of two means, one over each half.
+        let discriminator = B::mean_penalty(Penalty::Verdict { real: temperatures.samples() }, 2.0, logits);
+        let (spins, temperatures) = match self.auxiliary_data {
+            AuxiliaryData::Real => (real, temperatures),
+            AuxiliaryData::Generated => (fake, temperatures),
+            AuxiliaryData::Both => (both, &twice),
         };
+        let auxiliary = self.temperature_surprise(&networks, Tensor::from_inner(spins), temperatures, 1.0, rng);
         learner.descend(discriminator.clone() + auxiliary.clone(), &networks);
-        vec![("discriminator".into(), discriminator), ("auxiliary".into(), auxiliary)]
-    }
-
-    /// Each configuration's magnetisation along y.
-    fn mean_sine<B: Backend>(&self, spins: Tensor<B, 2>) -> Tensor<B, 2> {
-        if !self.vectors {
-            return (spins * TAU).sin().mean_dim(1);
-        }
-        let values = spins.dims()[1];
-        let sines = rows([0.0, 2.0 / values as f32].repeat(values / 2), values, &spins.device());
-        spins.matmul(sines)
+        vec![("discriminator".into(), discriminator.inner()), ("auxiliary".into(), auxiliary.inner())]
     }
 }

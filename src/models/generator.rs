@@ -9,13 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::dataset::wrapped;
-use super::family::{Draw, Drawn};
 use super::gan::Design;
 use super::network::{Blueprint, Networks};
+use super::noise::Normals;
+use super::operations::{NetworkBackend, Operations, values};
 use super::paper;
-use super::stack::{Activation, Extent, Layer, Output, Padding, Side, Stack, StackBackend, rows, values};
+use super::stack::{Activation, Extent, Layer, Output, Padding, Side, Stack};
+use super::temperatures::Temperatures;
 use crate::random::Stream;
-use crate::simd::normals;
 
 const SEED: &str = "generator.seed";
 const BODY: &str = "generator.body";
@@ -27,20 +28,6 @@ const NOISE_CHANNELS: usize = 4;
 pub enum Noise {
     Vector,
     Lattice,
-}
-
-/// How a temperature enters every network: as one number, on which scales and shifts depend linearly.
-/// Anything richer interpolates worse; of the powers tried, 3/2 did best.
-pub fn conditions(temperatures: &[f32]) -> Vec<f32> {
-    /// Above this, spins tend to independence in powers of 1/T, and so does the condition, from the same slope.
-    /// A power that went on growing would overflow the networks.
-    const HOT: f32 = 2.25;
-    let power = |temperature: f32| temperature * temperature.sqrt();
-    let condition = |&temperature: &f32| match temperature <= HOT {
-        true => (power(temperature) - 1.0) / 1.5,
-        false => (power(HOT) - 1.0) / 1.5 + power(HOT) * (1.0 - HOT / temperature),
-    };
-    temperatures.iter().map(condition).collect()
 }
 
 pub fn is_generator(name: &str) -> bool {
@@ -125,46 +112,36 @@ impl Generator {
     }
 
     /// The networks' output for fresh noise.
-    pub fn generate<B: StackBackend>(
+    pub fn generate<B: NetworkBackend>(
         &self,
         networks: &Networks<B>,
-        temperatures: &[f32],
+        temperatures: &Temperatures<B::Plain>,
         rng: &mut Stream,
     ) -> Tensor<B, 2> {
-        let (samples, device) = (temperatures.len(), networks.device());
+        let (samples, device) = (temperatures.samples(), networks.device());
+        let mut normals = |count, variances| B::Plain::normals(Normals::draw(rng, samples, count), variances, &device);
         if let Some(latent) = self.latent {
-            return self.decode(networks, rows(normals(rng, samples * latent), samples, &device), temperatures);
+            return self.decode(networks, B::constant(normals(latent, None)), temperatures);
         }
         let body = networks.get(BODY);
         if self.design == Design::Paper {
-            let side = Side { noise: paper::temperature_channel(temperatures, self.size), ..Side::default() };
-            return body.apply(rows(normals(rng, samples * self.size.pow(2)), samples, &device), side);
+            let side = Side { noise: Some(temperatures.channel(self.size)), ..Side::default() };
+            return body.apply(B::constant(normals(self.size.pow(2), None)), side);
         }
         // Thermal fluctuations grow as the root of the temperature.
-        let mut thermal = |count: usize| {
-            let mut noise = normals(rng, samples * count);
-            for (noise, temperature) in noise.chunks_mut(count).zip(temperatures) {
-                let scale = temperature.sqrt();
-                noise.iter_mut().for_each(|value| *value *= scale);
-            }
-            noise
-        };
-        let input = rows(thermal(body.stack.input.len()), samples, &device);
-        body.apply(
-            input,
-            Side { conditions: conditions(temperatures), noise: thermal(body.stack.noise_count()), ..Side::default() },
-        )
+        let [input, noise] =
+            [body.stack.input.len(), body.stack.noise_count()].map(|count| normals(count, Some(&temperatures.values)));
+        body.apply(B::constant(input), Side { noise: Some(noise), ..temperatures.as_side() })
     }
 
     /// The networks' output for given noise vectors.
-    pub fn decode<B: StackBackend>(
+    pub fn decode<B: NetworkBackend>(
         &self,
         networks: &Networks<B>,
         latent: Tensor<B, 2>,
-        temperatures: &[f32],
+        temperatures: &Temperatures<B::Plain>,
     ) -> Tensor<B, 2> {
-        let side = Side { conditions: conditions(temperatures), ..Side::default() };
-        networks.get(BODY).apply(networks.get(SEED).apply(latent, side.clone()), side)
+        networks.get(BODY).apply(networks.get(SEED).apply(latent, temperatures.as_side()), temperatures.as_side())
     }
 
     /// The means and log widths in a Gaussian output.
@@ -174,7 +151,7 @@ impl Generator {
     }
 
     /// Configurations from the networks' output: a Gaussian one is sampled, differentiably.
-    pub fn configurations<B: Backend>(&self, output: Tensor<B, 2>, rng: &mut Stream) -> Tensor<B, 2> {
+    pub fn configurations<B: NetworkBackend>(&self, output: Tensor<B, 2>, rng: &mut Stream) -> Tensor<B, 2> {
         if !self.gaussian {
             return output;
         }
@@ -187,16 +164,17 @@ impl Generator {
         (pairs.clone() / (pairs.square().sum_dim(2) + 1e-12).sqrt()).flatten(1, 2)
     }
 
-    /// Samples, with the symmetries given back that the coarse grid and any alignment of the data took away.
-    pub fn draw<B: StackBackend>(
+    /// The angles of samples, with the symmetries given back that the coarse grid and any alignment of the data took away.
+    pub fn draw<B: Operations>(
         &self,
         networks: &Networks<B>,
-        request: Draw,
+        temperature: f64,
+        count: usize,
         aligned: bool,
         rng: &mut Stream,
-    ) -> Drawn {
-        let Draw { size, temperature, count } = request;
-        let output = self.generate(networks, &vec![temperature as f32; count], rng);
+    ) -> Vec<f32> {
+        let size = self.size;
+        let output = self.generate(networks, &Temperatures::all_at(temperature, count, &networks.device()), rng);
         let mut angles = self.angles(values(self.configurations(output, rng)));
         for sample in angles.chunks_mut(size * size) {
             let turn = if aligned { rng.random_range(0.0..TAU) } else { 0.0 };
@@ -207,7 +185,7 @@ impl Generator {
                 sample.chunks_mut(size).for_each(|row| row.rotate_left(columns));
             }
         }
-        Drawn { angles, log_density: Vec::new() }
+        angles
     }
 
     /// Configurations as radians.
@@ -221,10 +199,10 @@ impl Generator {
 }
 
 /// A draw by reparametrisation, so that gradients reach both arguments.
-pub fn gaussian<B: Backend>(mean: Tensor<B, 2>, log_width: Tensor<B, 2>, rng: &mut Stream) -> Tensor<B, 2> {
+pub fn gaussian<B: NetworkBackend>(mean: Tensor<B, 2>, log_width: Tensor<B, 2>, rng: &mut Stream) -> Tensor<B, 2> {
     let [samples, count] = mean.dims();
-    let noise = rows(normals(rng, samples * count), samples, &mean.device());
-    mean + log_width.exp() * noise
+    let noise = B::Plain::normals(Normals::draw(rng, samples, count), None, &mean.device());
+    mean + log_width.exp() * B::constant(noise)
 }
 
 /// Minus the log density of `value`, up to a constant.

@@ -1,7 +1,10 @@
 //! Generative models on Burn: their networks, losses, training loop and devices.
 
+mod adam;
+mod autodiff;
 mod autoregressive;
 mod backend;
+mod cpu;
 mod critic;
 mod dataset;
 mod devices;
@@ -11,13 +14,17 @@ mod gan;
 mod generator;
 mod learner;
 mod network;
+mod noise;
+mod operations;
 mod paper;
 #[cfg(all(test, feature = "gpu"))]
 mod parity;
+mod penalty;
 mod sampling;
 mod saved;
 mod soap;
 mod stack;
+mod temperatures;
 mod training;
 mod transition;
 mod vae;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use burn::prelude::*;
 use rand::RngExt;
 
-use super::stack::{Activation, Side, Stack, StackBackend};
+use super::operations::NetworkBackend;
+use super::stack::{Activation, Side, Stack};
 use crate::random::Stream;
 
 /// A network without weights, and how it is trained.
@@ -55,8 +56,8 @@ pub struct Network<B: Backend> {
     pub weights: Tensor<B, 1>,
 }
 
-impl<B: StackBackend> Network<B> {
-    pub fn apply(&self, input: Tensor<B, 2>, side: Side) -> Tensor<B, 2> {
+impl<B: NetworkBackend> Network<B> {
+    pub fn apply(&self, input: Tensor<B, 2>, side: Side<B::Plain>) -> Tensor<B, 2> {
         B::stack(&self.stack, self.weights.clone(), input, side)
     }
 }

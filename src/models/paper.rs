@@ -12,11 +12,6 @@ pub const SMALLEST_SIZE: usize = 8;
 /// The inputs of a critic's head there, at the default width.
 pub const FLAT_AT_SMALLEST: usize = 128;
 
-/// What they are given as the side's noise: each sample's temperature at every site.
-pub fn temperature_channel(temperatures: &[f32], size: usize) -> Vec<f32> {
-    temperatures.iter().flat_map(|&temperature| std::iter::repeat_n(temperature, size * size)).collect()
-}
-
 fn convolution(size: usize, outputs: usize, padding: Padding) -> Layer {
     Layer { activation: Activation::Tanh, padding, ..Layer::convolution(size, outputs) }
 }

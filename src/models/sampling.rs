@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::backend::on_device;
-use super::family::{Draw, Drawn};
 use super::{Family, Trained};
 use crate::random::{self, Stream};
 use crate::stage::Device;
@@ -43,19 +42,18 @@ pub(super) fn batches(size: usize, samples: usize) -> impl Iterator<Item = (usiz
     (0..samples).step_by(batch).map(move |first| (first, batch.min(samples - first)))
 }
 
-/// Meets a request with a model that makes a batch at one temperature in one pass.
+/// Meets a request with a model without a density. `draw` makes the angles of so many samples at one temperature.
 pub(super) fn in_batches(
     request: &Request,
     take: Take,
-    draw: impl Fn(Draw, &mut Stream) -> Drawn + Sync,
+    draw: impl Fn(f64, usize, &mut Stream) -> Vec<f32> + Sync,
 ) -> Result<()> {
     let Request { size, temperatures, samples, seed } = *request;
     let work: Vec<_> = itertools::iproduct!(0..temperatures.len(), batches(size, samples)).collect();
     work.par_iter().try_for_each(|&(index, (first, count))| {
         let temperature = temperatures[index];
         let mut rng = random::stream("sample", &[seed, random::temperature_word(temperature), first as u64]);
-        let Drawn { angles, log_density } = draw(Draw { size, temperature, count }, &mut rng);
-        take(Samples { temperature: index, first, angles, log_density })
+        take(Samples { temperature: index, first, angles: draw(temperature, count, &mut rng), log_density: Vec::new() })
     })
 }
 

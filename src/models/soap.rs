@@ -105,6 +105,10 @@ impl LayerState {
 }
 
 impl Soap {
+    pub fn steps_taken(&self) -> usize {
+        self.steps
+    }
+
     /// The step for a rate of one, against which the weights of a stack of dense layers should move.
     pub fn direction(&mut self, stack: &Stack, gradient: &[f32]) -> Vec<f32> {
         if self.layers.is_empty() {

@@ -5,9 +5,10 @@ use burn::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backend::{TrainingBackend, on_device};
-use super::learner::{Learned, Learner};
-use super::stack::values;
+use super::adam::Learned;
+use super::backend::on_device;
+use super::learner::Learner;
+use super::operations::{Operations, values};
 use super::{Dataset, Domain, Family, Trained};
 use crate::formats::{Row, Table};
 use crate::random::{self, Stream};
@@ -160,9 +161,8 @@ pub fn train<F: Family>(
     on_device!(device, |B, device| {
         let (system, size) = (material.system().clone(), material.size());
         let blueprints = family.blueprints(&system, size);
-        let learner =
-            Learner::<burn::backend::Autodiff<B>>::new(blueprints, &from.networks, family.decay_rates(), &device);
-        let sums = (!from.sums.is_empty()).then(|| Tensor::from_data(from.sums.as_slice(), &device));
+        let learner = Learner::<B>::new(blueprints, &from.networks, family.decay_rates(), &device);
+        let sums = from.sums.iter().map(|&sum| Tensor::from_data([sum], &device)).collect();
         let step = match material {
             Material::Data(data) => family.step(data, schedule.batch, &device),
             Material::Energy(domain) => {
@@ -173,20 +173,24 @@ pub fn train<F: Family>(
     })
 }
 
-struct Training<'a, F: Family, B: TrainingBackend> {
+fn read_together<B: Backend>(numbers: Vec<Tensor<B, 1>>) -> Vec<f32> {
+    if numbers.is_empty() { Vec::new() } else { values(Tensor::cat(numbers, 0)) }
+}
+
+struct Training<'a, F: Family, B: Operations> {
     family: &'a F,
     system: System,
     size: usize,
     schedule: Schedule,
     learner: Learner<B>,
     /// The sum of each loss since the last report, on the device.
-    sums: Option<Tensor<B::InnerBackend, 1>>,
+    sums: Vec<Tensor<B, 1>>,
     /// Its networks and sums are brought up to date only for a checkpoint.
     state: Checkpoint<F>,
     supervisor: &'a dyn Supervisor<F>,
 }
 
-impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
+impl<F: Family, B: Operations> Training<'_, F, B> {
     fn run(mut self, mut step: Step<B, F::Memory>) -> Result<(Trained<F>, Course)> {
         // A checkpoint may have been taken just before a scoring.
         self.score_if_wanted()?;
@@ -204,20 +208,20 @@ impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
         // Constant, then falling linearly to zero over the second half.
         let share_left = 1.0 - self.state.step as f64 / self.schedule.steps as f64;
         self.learner.learning_rate = self.schedule.learning_rate * (2.0 * share_left).min(1.0);
-        let (names, losses): (Vec<_>, Vec<_>) = step(&mut self.learner, &mut self.state.memory, &mut self.state.rng)
-            .into_iter()
-            .map(|(name, loss)| (name, loss.inner()))
-            .unzip();
-        let total = self.sums.take().into_iter().fold(Tensor::cat(losses, 0), |losses, sums| sums + losses);
+        let (names, losses): (Vec<_>, Vec<_>) =
+            step(&mut self.learner, &mut self.state.memory, &mut self.state.rng).into_iter().unzip();
+        self.sums = match std::mem::take(&mut self.sums) {
+            sums if sums.is_empty() => losses,
+            sums => sums.into_iter().zip(losses).map(|(sum, loss)| sum + loss).collect(),
+        };
         self.state.step += 1;
         let step = self.state.step;
         if !step.is_multiple_of(REPORT_STEPS) && step < self.schedule.steps {
-            self.sums = Some(total);
             return Ok(());
         }
         let count = ((step - 1) % REPORT_STEPS + 1) as f64;
-        let means: Vec<_> =
-            names.into_iter().zip(values(total)).map(|(name, sum)| (name, f64::from(sum) / count)).collect();
+        let sums = read_together(std::mem::take(&mut self.sums));
+        let means: Vec<_> = names.into_iter().zip(sums).map(|(name, sum)| (name, f64::from(sum) / count)).collect();
         tracing::info!(step, "{means:.4?}");
         ensure!(
             means.iter().all(|(_, mean)| mean.is_finite()),
@@ -245,7 +249,7 @@ impl<F: Family, B: TrainingBackend> Training<'_, F, B> {
 
     fn save(&mut self) -> Result<()> {
         self.state.networks = self.learner.state();
-        self.state.sums = self.sums.clone().map(values).unwrap_or_default();
+        self.state.sums = read_together(self.sums.clone());
         self.supervisor.save(&self.state)
     }
 

@@ -5,9 +5,11 @@ use burn::tensor::activation::sigmoid;
 use rayon::prelude::*;
 
 use super::backend::on_device;
+use super::critic::{AUXILIARY, DISCRIMINATOR};
 use super::network::Networks;
+use super::operations::{Operations, values};
 use super::sampling::batches;
-use super::stack::{StackBackend, values};
+use super::temperatures::Temperatures;
 use super::{Gan, Trained};
 use crate::random;
 use crate::stage::Device;
@@ -61,7 +63,7 @@ pub fn measure_transition(
 }
 
 /// Both sides of each difference use the same noise, which keeps its mean and shrinks its error.
-fn measure_batch<B: StackBackend>(
+fn measure_batch<B: Operations>(
     gan: &Gan,
     networks: &Networks<B>,
     size: usize,
@@ -69,18 +71,18 @@ fn measure_batch<B: StackBackend>(
     count: usize,
     rng: &random::Stream,
 ) -> [Vec<f32>; 3] {
-    let all_at = |temperature: f64| vec![temperature as f32; count];
+    let all_at = |temperature: f64| Temperatures::all_at(temperature, count, &networks.device());
     let generate = |temperature| {
         let mut rng = rng.clone();
         (gan.generate(networks, size, &all_at(temperature), &mut rng), rng)
     };
     let guess = |temperature| {
         let (spins, mut rng) = generate(temperature);
-        let [mean, _] = gan.guess_temperature(networks, spins, &mut rng);
-        mean
+        AUXILIARY.judge(gan, networks, spins, None, &mut rng).narrow(1, 0, 1)
     };
     let (spins, rng) = generate(temperature);
-    let belief = |told| sigmoid(gan.discriminate(networks, spins.clone(), &all_at(told), &mut rng.clone()));
+    let belief =
+        |told| sigmoid(DISCRIMINATOR.judge(gan, networks, spins.clone(), Some(&all_at(told)), &mut rng.clone()));
     let (here, above) = (belief(temperature), temperature + delta);
     let below = if temperature - delta > 0.0 { temperature - delta } else { temperature };
     [(here.clone() - belief(above)) / delta, (guess(above) - guess(below)) / (above - below), here].map(values)

@@ -3,16 +3,17 @@
 use std::f32::consts::TAU;
 
 use anyhow::Result;
+use burn::backend::Autodiff;
 use burn::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backend::TrainingBackend;
+use super::backend::ModelBackend;
 use super::gan::Design;
-use super::generator::{Generator, conditions, gaussian, gaussian_surprise};
+use super::generator::{Generator, gaussian, gaussian_surprise};
 use super::network::Blueprint;
 use super::sampling::{Request, Take, in_batches};
-use super::stack::{Activation, Extent, Layer, Output, Padding, Side, Stack, StackBackend};
+use super::stack::{Activation, Extent, Layer, Output, Padding, Stack};
 use super::training::Step;
 use super::{Dataset, Family, Preset, Schedule, Trained};
 use crate::system::System;
@@ -68,13 +69,13 @@ impl Family for Vae {
         [vec![Blueprint::new(TRUNK, trunk), Blueprint::new(HEAD, head)], self.decoder(size).blueprints()].concat()
     }
 
-    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, ()> {
+    fn step<B: ModelBackend>(&self, data: Dataset, batch: usize, device: &B::Device) -> Step<'_, B, ()> {
         let (size, decoder) = (data.size, self.decoder(data.size));
-        let data = data.upload::<B::InnerBackend>(false, device);
+        let data = data.upload::<B>(false, device);
         Box::new(move |learner, (), rng| {
             let (angles, temperatures) = data.batch(batch, rng);
-            let (turns, networks) = (Tensor::<B, 2>::from_inner(angles / TAU), learner.networks(|_| true));
-            let side = Side { conditions: conditions(&temperatures), ..Side::default() };
+            let (turns, networks) = (Tensor::<Autodiff<B>, 2>::from_inner(angles / TAU), learner.networks(|_| true));
+            let side = temperatures.as_side();
             let encoded = networks.get(HEAD).apply(networks.get(TRUNK).apply(turns.clone(), side.clone()), side);
             let [mean, log_width] = [0, self.latent].map(|first| encoded.clone().narrow(1, first, self.latent));
             let decoded = decoder.decode(&networks, gaussian(mean.clone(), log_width.clone(), rng), &temperatures);
@@ -86,16 +87,16 @@ impl Family for Vae {
             let energy = (energy(turns, size) - energy(gaussian(mean, log_width, rng), size)).square().mean();
             learner.descend(reconstruction.clone() + divergence.clone() + energy.clone(), &networks);
             vec![
-                ("reconstruction".into(), reconstruction),
-                ("divergence".into(), divergence),
-                ("energy".into(), energy),
+                ("reconstruction".into(), reconstruction.inner()),
+                ("divergence".into(), divergence.inner()),
+                ("energy".into(), energy.inner()),
             ]
         })
     }
 
-    fn sample<B: StackBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
+    fn sample<B: ModelBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
         let (decoder, networks) = (model.family.decoder(request.size), model.networks::<B>(device));
-        in_batches(request, take, |draw, rng| decoder.draw(&networks, draw, false, rng))
+        in_batches(request, take, |temperature, count, rng| decoder.draw(&networks, temperature, count, false, rng))
     }
 }
 

@@ -1,39 +1,57 @@
 //! The model's density q on lattices of one size: draws from it, its values, and their derivatives.
-//!
-//! Work is cut into shards by its shape alone, and shards are summed in order, so threads never change a bit.
 
 use std::ops::Range;
 
-use rand::Rng;
-use rayon::prelude::*;
+use burn::prelude::*;
 
 use super::Conditionals;
 use super::block::Row;
 use super::lattice::Lattice;
 use super::law::Grid;
-use super::order::Order;
-use super::tile::Tile;
-use crate::models::family::Drawn;
-use crate::models::stack::Perceptron;
-use crate::random::Stream;
-use crate::simd;
+use super::order::{Order, Turn};
+use crate::models::noise::Key;
 
-/// A shard repays its own buffers from about this many rows.
-const LEAST_SHARD_ROWS: usize = 1024;
-const MOST_SHARDS: usize = 16;
+/// A device that can evaluate the model.
+pub trait DensityBackend: Backend {
+    /// What it keeps of one model while the weights change.
+    type Tables: Default;
+
+    fn evaluator(model: &Conditionals, weights: Tensor<Self, 1>, tables: &Self::Tables) -> Box<dyn Evaluator>;
+}
+
+/// The network with its weights, on some device. [`Density`] says what each method gives.
+pub trait Evaluator: Send + Sync {
+    /// How many rows keep it busy.
+    fn rows_at_once(&self) -> usize;
+
+    fn draw(&self, density: &Density, wanted: &[Wanted]) -> Drawn;
+
+    fn log_conditionals(&self, density: &Density, lattices: &[Lattice], rows: &[Row]) -> Vec<f32>;
+
+    fn slopes(&self, density: &Density, lattices: &[Lattice]) -> Vec<Sloped>;
+
+    fn descent(&self, density: &Density, lattices: &[Lattice], weighted: &WeightedRows) -> Descent;
+}
 
 pub struct Density<'a> {
     pub model: &'a Conditionals,
     pub order: &'a Order,
-    pub network: &'a dyn Perceptron,
+    pub evaluator: &'a dyn Evaluator,
     /// It must serve the coldest of the lattices.
     pub grid: &'a Grid,
 }
 
-/// A sample that is wanted, with the stream that it alone draws from.
+/// A sample that is wanted. Each of its spins is drawn from the random words of its key and that spin's turn.
+#[derive(Clone, Copy)]
 pub struct Wanted {
     pub temperature: f32,
-    pub rng: Stream,
+    pub key: Key,
+}
+
+pub struct Drawn {
+    pub angles: Vec<f32>,
+    /// In the measure dθ.
+    pub log_density: Vec<f64>,
 }
 
 /// Rows, each with the weight of its log density in a loss.
@@ -56,10 +74,45 @@ pub struct Descent {
     pub gradient: Vec<f32>,
 }
 
-/// The log density of one lattice, and its derivative by each angle.
+impl Descent {
+    pub fn loss_of(log_densities: &[f32], weights: &[f32]) -> f64 {
+        log_densities.iter().zip(weights).map(|(value, weight)| f64::from(value * weight)).sum()
+    }
+
+    /// Of at least one part, in order.
+    pub fn sum(parts: Vec<Self>) -> Self {
+        let add = |mut total: Self, part: Self| {
+            total.loss += part.loss;
+            total.gradient.iter_mut().zip(part.gradient).for_each(|(total, part)| *total += part);
+            total
+        };
+        parts.into_iter().reduce(add).expect("there is a row")
+    }
+}
+
+/// The log density of one lattice, and its derivative by each angle, laid out like the lattice's spins.
 pub struct Sloped {
     pub log_density: f64,
     pub slopes: Vec<f32>,
+}
+
+impl Sloped {
+    pub fn flat(lattice: &Lattice) -> Self {
+        Self { log_density: 0.0, slopes: vec![0.0; lattice.spins.len()] }
+    }
+
+    /// Adds one turn's log conditional, with its derivative by the angle of each neighbour that the turn sees.
+    #[inline(always)]
+    pub fn add(&mut self, turn: &Turn, log_conditional: f32, of_neighbours: impl Iterator<Item = f32>) {
+        self.log_density += f64::from(log_conditional);
+        let mut sum = 0.0;
+        for (&site, slope) in turn.seen.iter().zip(of_neighbours) {
+            self.slopes[site as usize] += slope;
+            sum += slope;
+        }
+        // Turning all spins together changes nothing.
+        self.slopes[turn.site] -= sum;
+    }
 }
 
 /// These turns of each of `lattices` in turn.
@@ -68,16 +121,11 @@ pub fn rows_of(lattices: usize, turns: Range<usize>) -> impl Iterator<Item = Row
 }
 
 impl Density<'_> {
-    fn shard_rows(&self, rows: usize) -> usize {
-        let shards = (rows / LEAST_SHARD_ROWS).clamp(1, MOST_SHARDS);
-        rows.div_ceil(shards).max(1).next_multiple_of(self.network.rows_at_once())
-    }
-
-    /// Runs of rows that a tile takes in one call.
-    fn tiles<'r>(&self, rows: &'r [Row]) -> impl Iterator<Item = &'r [Row]> {
+    /// Runs of at most so many rows, which are all learned or all exact.
+    pub fn runs<'r>(&self, rows: &'r [Row], longest: usize) -> impl Iterator<Item = &'r [Row]> {
         let learned = self.order.learned;
         let alike = rows.chunk_by(move |one, other| (one.turn < learned) == (other.turn < learned));
-        alike.flat_map(|rows| rows.chunks(self.network.rows_at_once()))
+        alike.flat_map(move |rows| rows.chunks(longest))
     }
 
     /// The learned rows of all lattices, and then the exact ones.
@@ -87,37 +135,13 @@ impl Density<'_> {
     }
 
     /// Draws on the calling thread. No sample depends on those beside it.
-    pub fn draw(&self, mut wanted: Vec<Wanted>) -> Drawn {
-        let Order { size, turns, waves, .. } = self.order;
-        let mut lattices: Vec<_> = wanted.iter().map(|sample| Lattice::empty(*size, sample.temperature)).collect();
-        let mut tile = Tile::new(self, &lattices);
-        let mut drawn = Drawn { angles: vec![0.0; wanted.len() * turns.len()], log_density: vec![0.0; wanted.len()] };
-        let mut all_rows = Vec::new();
-        for wave in waves {
-            all_rows.clear();
-            all_rows.extend(rows_of(wanted.len(), wave.clone()));
-            for rows in self.tiles(&all_rows) {
-                let words: Vec<u64> = rows.iter().map(|row| wanted[row.lattice].rng.next_u64()).collect();
-                let draws = tile.draw(&lattices, rows, &words);
-                let spins = simd::unit_vectors(&draws.iter().map(|draw| draw.angle).collect::<Vec<_>>());
-                for ((row, draw), &spin) in rows.iter().zip(draws).zip(spins.as_chunks().0) {
-                    let site = turns[row.turn].site;
-                    lattices[row.lattice].spins[site] = spin;
-                    drawn.angles[row.lattice * turns.len() + site] = draw.angle;
-                    drawn.log_density[row.lattice] += f64::from(draw.log_density);
-                }
-            }
-        }
-        drawn
+    pub fn draw(&self, wanted: &[Wanted]) -> Drawn {
+        self.evaluator.draw(self, wanted)
     }
 
     /// The log conditional density of each row's spin. Learned rows should stand together, and exact ones too.
     pub fn log_conditionals(&self, lattices: &[Lattice], rows: &[Row]) -> Vec<f32> {
-        let shard = |rows: &[Row]| {
-            let mut tile = Tile::new(self, lattices);
-            self.tiles(rows).flat_map(|rows| tile.log_densities(lattices, rows, false)).collect::<Vec<_>>()
-        };
-        rows.par_chunks(self.shard_rows(rows.len())).flat_map_iter(shard).collect()
+        self.evaluator.log_conditionals(self, lattices, rows)
     }
 
     /// log q of each lattice.
@@ -131,38 +155,11 @@ impl Density<'_> {
 
     /// For continuous spins.
     pub fn slopes(&self, lattices: &[Lattice]) -> Vec<Sloped> {
-        let shard = |lattices: &[Lattice]| {
-            let (mut tile, mut totals) = (Tile::new(self, lattices), vec![0.0; lattices.len()]);
-            let mut slopes: Vec<_> = lattices.iter().map(|lattice| vec![0.0; lattice.spins.len()]).collect();
-            for rows in self.tiles(&self.all_rows(lattices.len())) {
-                for (row, value) in rows.iter().zip(tile.add_slopes(lattices, rows, &mut slopes)) {
-                    totals[row.lattice] += f64::from(value);
-                }
-            }
-            totals.into_iter().zip(slopes).map(|(log_density, slopes)| Sloped { log_density, slopes })
-        };
-        let per_shard = (self.shard_rows(lattices.len() * self.order.learned) / self.order.learned).max(1);
-        lattices.par_chunks(per_shard).flat_map_iter(shard).collect()
+        self.evaluator.slopes(self, lattices)
     }
 
     /// For learned rows, of which there is at least one.
     pub fn descent(&self, lattices: &[Lattice], weighted: &WeightedRows) -> Descent {
-        let shard = |(rows, weights): (&[Row], &[f32])| {
-            let (mut tile, mut loss, at_once) = (Tile::new(self, lattices), 0.0, self.network.rows_at_once());
-            for (rows, weights) in rows.chunks(at_once).zip(weights.chunks(at_once)) {
-                let values = tile.learn(lattices, rows, weights);
-                loss += values.iter().zip(weights).map(|(value, weight)| f64::from(value * weight)).sum::<f64>();
-            }
-            Descent { loss, gradient: tile.weight_gradient() }
-        };
-        let per_shard = self.shard_rows(weighted.rows.len());
-        let shards: Vec<Descent> =
-            weighted.rows.par_chunks(per_shard).zip(weighted.weights.par_chunks(per_shard)).map(shard).collect();
-        let add = |mut total: Descent, part: Descent| {
-            total.loss += part.loss;
-            total.gradient.iter_mut().zip(part.gradient).for_each(|(total, part)| *total += part);
-            total
-        };
-        shards.into_iter().reduce(add).expect("there is a row")
+        self.evaluator.descent(self, lattices, weighted)
     }
 }

@@ -10,7 +10,7 @@ use super::order::Order;
 use super::pool::{Groups, Pool};
 use super::residuals::Residuals;
 use super::{Conditionals, Memory};
-use crate::models::backend::TrainingBackend;
+use crate::models::backend::ModelBackend;
 use crate::models::learner::Learner;
 use crate::models::training::{Losses, Step, losses};
 use crate::models::{Course, Domain, Schedule};
@@ -53,15 +53,16 @@ struct Prepared {
     involving: Option<Vec<Vec<usize>>>,
 }
 
-struct EnergyTraining {
+struct EnergyTraining<B: ModelBackend> {
     model: Conditionals,
+    tables: B::Tables,
     domain: Domain,
     batch: usize,
     grid: Grid,
     prepared: HashMap<usize, Prepared>,
 }
 
-impl EnergyTraining {
+impl<B: ModelBackend> EnergyTraining<B> {
     /// The pool of this step: one for each size that was asked for, and a last one for the random size.
     fn pool_of(&self, step: usize) -> usize {
         let asked = self.domain.sizes.len();
@@ -73,22 +74,17 @@ impl EnergyTraining {
         self.domain.sizes.get(pool).copied().unwrap_or_else(|| rng.random_range(*SIZES.start()..=largest))
     }
 
-    fn step<B: TrainingBackend>(
-        &mut self,
-        learner: &mut Learner<B>,
-        memory: &mut Memory,
-        rng: &mut Stream,
-    ) -> Losses<B> {
-        let network = learner.perceptron();
+    fn step(&mut self, learner: &mut Learner<B>, memory: &mut Memory, rng: &mut Stream) -> Losses<B> {
+        let evaluator = B::evaluator(&self.model, learner.weights(), &self.tables);
         memory.pools.resize_with(self.domain.sizes.len() + 1, Pool::default);
-        let chosen = self.pool_of(memory.steps);
+        let chosen = self.pool_of(memory.optimiser.steps_taken());
         let is_spent = memory.pools[chosen].is_spent();
         let size = if is_spent { self.size_for(chosen, rng) } else { memory.pools[chosen].size };
         let Prepared { order, involving } = self.prepared.entry(size).or_insert_with(|| {
             let order = Order::new(size, &self.model.stencil.offsets);
             Prepared { involving: self.model.bond.states.map(|_| order.turns_involving()), order }
         });
-        let density = Density { model: &self.model, order, network: &*network, grid: &self.grid };
+        let density = Density { model: &self.model, order, evaluator: &*evaluator, grid: &self.grid };
         let (pool, taken) = (&mut memory.pools[chosen], groups_of_step(self.batch, size));
         if is_spent {
             *pool = Pool::draw(&density, &self.domain, taken, rng);
@@ -113,8 +109,9 @@ impl EnergyTraining {
     }
 }
 
-pub fn step<'a, B: TrainingBackend>(model: Conditionals, domain: Domain, batch: usize) -> Step<'a, B, Memory> {
+pub fn step<'a, B: ModelBackend>(model: Conditionals, domain: Domain, batch: usize) -> Step<'a, B, Memory> {
     let grid = Grid::new(&model.bond, model.stencil.harmonics, domain.temperature_at(0.0) as f32);
-    let mut training = EnergyTraining { model, domain, batch, grid, prepared: HashMap::new() };
+    let mut training =
+        EnergyTraining { model, tables: Default::default(), domain, batch, grid, prepared: HashMap::new() };
     Box::new(move |learner, memory, rng| training.step(learner, memory, rng))
 }

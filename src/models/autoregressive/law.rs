@@ -8,9 +8,10 @@
 
 use std::f32::consts::{PI, TAU};
 
-use fearless_simd::prelude::*;
+use fearless_simd::{prelude::*, u32x16};
 
 use super::bond::{Bond, Spin};
+use crate::models::noise::uniform;
 use crate::simd::{self, LANES, Lanes, Pack, Part, splat};
 use crate::system::angle_of;
 use crate::systems::batch::{Stored, Vector, after, before};
@@ -155,19 +156,19 @@ impl Grid {
         (exponents.load(simd) - simd::ln(normalisers.load(simd))).into()
     }
 
-    /// A spin for each lane, from its word of random bits. A series that is not finite gives a NaN angle.
+    /// A spin for each lane, from its two random words. A series that is not finite gives a NaN angle.
     #[inline(always)]
     pub fn draw<S: Simd>(
         &self,
         simd: S,
         series: &[Lanes],
-        words: &[u64; LANES],
+        [for_point, for_shift]: [u32x16<S>; 2],
         room: &mut [Lanes],
     ) -> [DrawnSpin; LANES] {
-        // Uniform in (0, 1), from some of a word's bits.
-        let uniform =
-            |word: u64, first: u32, bits: u32| ((word >> first & ((1 << bits) - 1)) as f32 + 0.5) / (1 << bits) as f32;
-        let (heights, shares) = (&mut room[..self.points()], Lanes(words.map(|word| uniform(word, 41, 23))));
+        let (heights, shares) = (&mut room[..self.points()], Lanes::from(uniform(for_point)));
+        // Triangular from -1 to 1, by the inverse of its distribution function.
+        let centred = uniform(for_shift).mul_sub(2.0, 1.0);
+        let shifts = Lanes::from((-(-centred.abs() + 1.0).sqrt() + 1.0).copysign(centred));
         let (mut points, mut totals) = (Lanes::default(), Lanes::default());
         for part in simd::parts(simd) {
             let [_, total] = self.for_draws.exponentiate(part, series, heights);
@@ -186,7 +187,7 @@ impl Grid {
             let mut height = heights[point].0[lane];
             draw.angle = angle_of(point as f32, self.points() as f32);
             if !self.is_discrete {
-                let shift = uniform(words[lane], 0, 20) - uniform(words[lane], 20, 20);
+                let shift = shifts.0[lane];
                 let beside = if shift < 0.0 { before(point, self.points()) } else { after(point, self.points()) };
                 height += shift.abs() * (heights[beside].0[lane] - height);
                 draw.angle += shift * self.measure(&self.for_draws);

@@ -14,6 +14,7 @@ mod order;
 mod pool;
 mod residuals;
 mod sampler;
+mod shards;
 mod spin_waves;
 mod stencil;
 #[cfg(test)]
@@ -26,17 +27,19 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backend::TrainingBackend;
+use super::backend::ModelBackend;
 use super::learner::Learner;
 use super::network::Blueprint;
+use super::operations::Operations;
 use super::sampling::{Request, Take};
 use super::soap::Soap;
-use super::stack::{Activation, Extent, Layer, Output, Stack, StackBackend};
+use super::stack::{Activation, Extent, Layer, Output, Stack};
 use super::training::Step;
 use super::{Dataset, Domain, Family, Preset, Schedule, Trained, Weigher};
 use crate::stage::Device;
 use crate::system::System;
 use bond::Bond;
+pub use density::DensityBackend;
 use pool::Pool;
 pub use sampler::Response;
 use stencil::Stencil;
@@ -81,15 +84,13 @@ impl Autoregressive {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
     optimiser: Soap,
-    steps: usize,
     /// Its own samples, when it learns from the energy.
     pools: Vec<Pool>,
 }
 
 impl Memory {
-    fn descend<B: TrainingBackend>(&mut self, learner: &mut Learner<B>, model: &Conditionals, gradient: &[f32]) {
+    fn descend<B: Operations>(&mut self, learner: &mut Learner<B>, model: &Conditionals, gradient: &[f32]) {
         learner.step_against(self.optimiser.direction(&model.stack, gradient));
-        self.steps += 1;
     }
 }
 
@@ -108,15 +109,15 @@ impl Family for Autoregressive {
         vec![Blueprint { starts_at_zero: true, ..Blueprint::new("couplings", self.conditionals(system).stack) }]
     }
 
-    fn step<B: TrainingBackend>(&self, data: Dataset, batch: usize, _: &B::Device) -> Step<'_, B, Memory> {
+    fn step<B: ModelBackend>(&self, data: Dataset, batch: usize, _: &B::Device) -> Step<'_, B, Memory> {
         likelihood::step(self.conditionals(&data.system), data, batch)
     }
 
-    fn step_from_energy<B: TrainingBackend>(&self, domain: Domain, batch: usize) -> Option<Step<'_, B, Memory>> {
+    fn step_from_energy<B: ModelBackend>(&self, domain: Domain, batch: usize) -> Option<Step<'_, B, Memory>> {
         Some(from_energy::step(self.conditionals(&domain.system), domain, batch))
     }
 
-    fn sample<B: StackBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
+    fn sample<B: ModelBackend>(model: &Trained<Self>, request: &Request, device: &B::Device, take: Take) -> Result<()> {
         sampler::Sampler::new::<B>(model, request.size, device).sample(request, take)
     }
 

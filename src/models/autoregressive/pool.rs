@@ -1,12 +1,13 @@
 //! The model's own samples, which it learns from when it has no data.
 
-use rand::{RngExt, SeedableRng};
+use rand::RngExt;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::density::{Density, Wanted};
 use super::lattice::{Lattice, random_symmetry};
 use crate::models::Domain;
+use crate::models::noise::Key;
 use crate::random::Stream;
 use crate::stats::relative_weights;
 
@@ -64,18 +65,10 @@ impl Pool {
         let start: f64 = rng.random();
         let share = |index: usize| (start + index as f64 * 0.618_033_988_749_895).fract();
         let temperatures: Vec<f32> = (0..groups).map(|index| domain.temperature_at(share(index)) as f32).collect();
-        let seeded: Vec<_> =
-            (0..groups * group).map(|index| (temperatures[index / group], Stream::from_rng(rng))).collect();
-        let part = |seeded: &[(f32, Stream)]| {
-            density.draw(
-                seeded
-                    .iter()
-                    .map(|(temperature, rng)| Wanted { temperature: *temperature, rng: rng.clone() })
-                    .collect(),
-            )
-        };
+        let wanted = |index: usize| Wanted { temperature: temperatures[index / group], key: Key::draw(rng) };
+        let wanted: Vec<Wanted> = (0..groups * group).map(wanted).collect();
         let (mut angles, mut log_densities) = (Vec::new(), Vec::new());
-        for drawn in seeded.par_chunks(LATTICES_AT_ONCE).map(part).collect::<Vec<_>>() {
+        for drawn in wanted.par_chunks(LATTICES_AT_ONCE).map(|part| density.draw(part)).collect::<Vec<_>>() {
             angles.extend(drawn.angles);
             log_densities.extend(drawn.log_density);
         }

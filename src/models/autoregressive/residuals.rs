@@ -6,8 +6,6 @@
 //! - the *spread* of log w between samples. It is one equation a sample, but the only one that sees long waves;
 //! - its *slope* by each continuous spin, or its *jump* when one discrete spin changes.
 
-use std::f32::consts::TAU;
-
 use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use rand::seq::index;
@@ -16,6 +14,7 @@ use super::block::{Change, Row};
 use super::density::{Density, WeightedRows, rows_of};
 use super::lattice::Lattice;
 use crate::random::Stream;
+use crate::system::angle_of;
 
 /// Beyond these bounds a residual counts linearly, so that no rare configuration rules a step.
 const SPREAD_BOUND: f64 = 2.0;
@@ -165,7 +164,7 @@ impl Residuals {
 fn likely_changes(density: &Density, lattice: &Lattice, rng: &mut Stream) -> Vec<Change> {
     let (bond, order) = (&density.model.bond, density.order);
     let states = bond.states.expect("the spins are discrete");
-    let angles: Vec<f32> = (0..states).map(|state| TAU * state as f32 / states as f32).collect();
+    let angles: Vec<f32> = (0..states).map(|state| angle_of(state as f32, states as f32)).collect();
     let spins = crate::simd::unit_vectors(&angles);
     let (spins, mut changes) = (spins.as_chunks::<2>().0, Vec::new());
     let most = order.learned.div_ceil(SITES_PER_CHANGE);

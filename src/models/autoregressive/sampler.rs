@@ -1,18 +1,19 @@
 //! A trained model at one size: its samples, the weights that it gives to others, and its Fisher information.
 
 use anyhow::Result;
+use burn::prelude::Tensor;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::density::{Density, Wanted};
+use super::density::{Density, DensityBackend, Evaluator, Wanted};
 use super::lattice::Lattice;
 use super::law::Grid;
 use super::order::Order;
 use super::{Autoregressive, Conditionals};
 use crate::models::Trained;
 use crate::models::backend::on_device;
+use crate::models::noise::Key;
 use crate::models::sampling::{Request, Samples, Take};
-use crate::models::stack::{Perceptron, StackBackend};
 use crate::random;
 use crate::stage::Device;
 
@@ -26,7 +27,7 @@ const RELATIVE_STEP: f32 = 0.005;
 pub struct Sampler {
     model: Conditionals,
     order: Order,
-    network: Box<dyn Perceptron>,
+    evaluator: Box<dyn Evaluator>,
 }
 
 /// One sample that is asked for.
@@ -47,10 +48,11 @@ pub struct Response {
 }
 
 impl Sampler {
-    pub fn new<B: StackBackend>(trained: &Trained<Autoregressive>, size: usize, device: &B::Device) -> Self {
+    pub fn new<B: DensityBackend>(trained: &Trained<Autoregressive>, size: usize, device: &B::Device) -> Self {
         let model = trained.family.conditionals(&trained.system);
-        let network = B::perceptron(&model.stack, &trained.weights[0], device);
-        Self { order: Order::new(size, &model.stencil.offsets), network, model }
+        let weights = Tensor::from_data(trained.weights[0].as_slice(), device);
+        let evaluator = B::evaluator(&model, weights, &Default::default());
+        Self { order: Order::new(size, &model.stencil.offsets), evaluator, model }
     }
 
     pub fn on(trained: &Trained<Autoregressive>, size: usize, device: Device) -> Result<Self> {
@@ -62,13 +64,13 @@ impl Sampler {
     }
 
     fn density<'a>(&'a self, grid: &'a Grid) -> Density<'a> {
-        Density { model: &self.model, order: &self.order, network: &*self.network, grid }
+        Density { model: &self.model, order: &self.order, evaluator: &*self.evaluator, grid }
     }
 
     /// Batches span temperatures, as far as these share a grid: a sample then depends on its own T and number alone.
     pub fn sample(&self, request: &Request, take: Take) -> Result<()> {
         let Request { temperatures, samples, size, .. } = *request;
-        let filling = (self.network.rows_at_once() * SIDES_PER_WAVE_SITE).div_ceil(size);
+        let filling = (self.evaluator.rows_at_once() * SIDES_PER_WAVE_SITE).div_ceil(size);
         let per_batch = (BATCH_SITES / size.pow(2)).max(filling);
         let points = |&index: &usize| Grid::points_for(&self.model.bond, temperatures[index] as f32);
         let indices = (0..temperatures.len()).collect_vec();
@@ -88,9 +90,9 @@ impl Sampler {
         let wanted = |place: &Place| {
             let temperature = request.temperatures[place.temperature];
             let words = [request.seed, request.size as u64, random::temperature_word(temperature), place.sample as u64];
-            Wanted { temperature: temperature as f32, rng: random::stream("sample", &words) }
+            Wanted { temperature: temperature as f32, key: Key::draw(&mut random::stream("sample", &words)) }
         };
-        let drawn = self.density(grid).draw(places.iter().map(wanted).collect());
+        let drawn = self.density(grid).draw(&places.iter().map(wanted).collect_vec());
         let (sites, mut start) = (request.size.pow(2), 0);
         for run in places.chunk_by(|one, other| one.temperature == other.temperature) {
             let end = start + run.len();

@@ -25,6 +25,13 @@ const PAIRS: usize = 6 * LANES;
 /// The highest harmonic of the new spin that is coupled to a product of several known ones.
 const MOST_FACTORS: usize = 4;
 
+/// The temperature, in units of the bond's depth, as the network sees it. Order falls slowly and then fast, so a convex
+/// form interpolates best across a gap in the data. Both inputs are bounded.
+pub fn thermal_inputs(temperature: f32) -> [f32; THERMAL] {
+    let convex = ((temperature.powi(5) - 1.0) / 5.0).asinh();
+    [12.0 * (convex / 6.0).tanh(), (temperature - 1.0) / (temperature + 1.0)]
+}
+
 fn squared((down, right): Offset) -> i32 {
     down * down + right * right
 }

@@ -3,9 +3,10 @@
 use std::f32::consts::{PI, TAU};
 
 use burn::backend::Flex;
+use burn::prelude::Tensor;
 use fearless_simd::dispatch;
 use itertools::Itertools;
-use rand::{Rng, RngExt};
+use rand::RngExt;
 use serde_json::json;
 
 use super::density::{Density, Wanted, WeightedRows, rows_of};
@@ -14,8 +15,9 @@ use super::law::Grid;
 use super::order::Order;
 use super::residuals::Residuals;
 use super::*;
+use crate::models::noise::{Key, normals};
 use crate::random::{self, Stream};
-use crate::simd::{self, LANES, Lanes, normals};
+use crate::simd::{self, LANES, Lanes, Words};
 
 const TEMPERATURE: f32 = 2.2;
 
@@ -43,16 +45,16 @@ impl Fixture {
             model,
             rng,
         };
-        let wanted = (0..4).map(|seed| Wanted { temperature: TEMPERATURE, rng: random::stream("draw", &[seed]) });
-        let drawn = fixture.with(&fixture.weights, |density| density.draw(wanted.collect()));
+        let wanted = (0..4).map(|seed| Wanted { temperature: TEMPERATURE, key: Key([seed, 0]) });
+        let drawn = fixture.with(&fixture.weights, |density| density.draw(&wanted.collect_vec()));
         fixture.angles = drawn.angles.chunks(size * size).map(<[f32]>::to_vec).collect();
         fixture.drawn_log_densities = drawn.log_density;
         fixture
     }
 
     fn with<T>(&self, weights: &[f32], work: impl FnOnce(&Density) -> T) -> T {
-        let network = Flex::perceptron(&self.model.stack, weights, &Default::default());
-        work(&Density { model: &self.model, order: &self.order, network: &*network, grid: &self.grid })
+        let evaluator = Flex::evaluator(&self.model, Tensor::from_data(weights, &Default::default()), &());
+        work(&Density { model: &self.model, order: &self.order, evaluator: &*evaluator, grid: &self.grid })
     }
 
     fn lattices(&self) -> Vec<Lattice> {
@@ -164,8 +166,9 @@ fn draws_follow_exactly_the_density_that_they_report() {
         let series = [first * one.1, first * one.0, second * two.1, second * two.0].map(|value| Lanes([value; LANES]));
         let (mut room, mut sums) = (Lanes::zeros(grid.points()), [[0.0; 2]; BINS]);
         for _ in 0..ROUNDS {
-            let words = std::array::from_fn(|_| rng.next_u64());
-            for draw in dispatch!(simd::level(), simd => grid.draw(simd, &series, &words, &mut room)) {
+            let words = [0; 2].map(|_| Words(rng.random()));
+            for draw in dispatch!(simd::level(), simd => grid.draw(simd, &series, words.map(|words| words.load(simd)), &mut room))
+            {
                 let from_peak = (draw.angle - direction + PI).rem_euclid(TAU) - PI;
                 if let Some(sums) =
                     sums.get_mut(((from_peak / reach + 1.0) / 2.0 * BINS as f32).floor() as isize as usize)
@@ -183,8 +186,10 @@ fn draws_follow_exactly_the_density_that_they_report() {
             (first * from_peak.cos() + second * (2.0 * from_peak).cos() - peak).exp()
         };
         let area = step * (0..grid.points()).map(|point| height(point as f32)).sum::<f32>();
-        let words = std::array::from_fn(|_| rng.next_u64());
-        for draw in dispatch!(simd::level(), simd => grid.draw(simd, &series, &words, &mut room)) {
+        let words = [0; 2].map(|_| Words(rng.random()));
+        for draw in
+            dispatch!(simd::level(), simd => grid.draw(simd, &series, words.map(|words| words.load(simd)), &mut room))
+        {
             let (below, share) = ((draw.angle / step).floor(), (draw.angle / step).rem_euclid(1.0));
             let on_the_line = ((1.0 - share) * height(below) + share * height(below + 1.0)) / area;
             assert!((draw.log_density - on_the_line.ln()).abs() < 1e-3, "at {} for {first}, {second}", draw.angle);

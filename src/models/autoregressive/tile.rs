@@ -3,17 +3,18 @@
 use fearless_simd::dispatch;
 
 use super::block::{Block, Row};
-use super::density::Density;
+use super::density::{Density, Sloped, Wanted};
 use super::lattice::Lattice;
 use super::law::DrawnSpin;
-use super::stencil::{CONTEXT, THERMAL};
-use crate::models::stack::Evaluator;
-use crate::simd::{self, LANES, Lanes};
+use super::stencil::{CONTEXT, THERMAL, thermal_inputs};
+use crate::models::noise::threefry;
+use crate::models::stack::{GatedStack, Workspace};
+use crate::simd::{self, LANES, Lanes, Words};
 
 /// One thread's room. Each call takes rows that are all learned or all exact.
 pub struct Tile<'a> {
     density: &'a Density<'a>,
-    evaluator: Box<dyn Evaluator + 'a>,
+    network: Workspace<'a>,
     /// What the network is told of each lattice's temperature.
     thermal: Vec<[f32; THERMAL]>,
     blocks: Vec<Block<'a>>,
@@ -25,19 +26,12 @@ pub struct Tile<'a> {
     heights: Vec<Lanes>,
 }
 
-/// The temperature, in units of the bond's depth, as the network sees it. Order falls slowly and then fast, so a convex
-/// form interpolates best across a gap in the data. Both inputs are bounded.
-fn thermal_inputs(temperature: f32) -> [f32; THERMAL] {
-    let convex = ((temperature.powi(5) - 1.0) / 5.0).asinh();
-    [12.0 * (convex / 6.0).tanh(), (temperature - 1.0) / (temperature + 1.0)]
-}
-
 impl<'a> Tile<'a> {
-    pub fn new(density: &'a Density<'a>, lattices: &[Lattice]) -> Self {
+    pub fn new(density: &'a Density<'a>, network: &'a GatedStack, lattices: &[Lattice]) -> Self {
         let depth = density.model.bond.depth();
         Self {
             density,
-            evaluator: density.network.evaluator(),
+            network: network.workspace(),
             thermal: lattices.iter().map(|lattice| thermal_inputs(lattice.temperature / depth)).collect(),
             blocks: Vec::new(),
             inputs: Vec::new(),
@@ -80,7 +74,7 @@ impl<'a> Tile<'a> {
                 inputs.copy_from_slice(&order.contexts[context].inputs);
                 inputs[..THERMAL].copy_from_slice(&self.thermal[row.lattice]);
             }
-            self.evaluator.forward(&self.inputs[..rows.len() * wide], &mut self.outputs[..rows.len() * narrow], trace);
+            self.network.forward(&self.inputs[..rows.len() * wide], &mut self.outputs[..rows.len() * narrow], trace);
         }
         dispatch!(simd::level(), simd => for (index, block) in blocks.iter_mut().enumerate() {
             if is_learned {
@@ -90,14 +84,18 @@ impl<'a> Tile<'a> {
         });
     }
 
-    /// A spin for each row, from its word of random bits.
-    pub fn draw(&mut self, lattices: &[Lattice], rows: &[Row], words: &[u64]) -> Vec<DrawnSpin> {
+    /// A spin for each row, whose lattice is the sample that is wanted.
+    pub fn draw(&mut self, lattices: &[Lattice], rows: &[Row], wanted: &[Wanted]) -> Vec<DrawnSpin> {
         self.find_laws(lattices, rows, false);
         let mut draws = Vec::with_capacity(rows.len());
-        dispatch!(simd::level(), simd => for (block, words) in self.blocks.iter().zip(words.chunks(LANES)) {
-            let mut filled = [0; LANES];
-            filled[..words.len()].copy_from_slice(words);
-            draws.extend_from_slice(&self.density.grid.draw(simd, &block.series, &filled, &mut self.heights)[..words.len()]);
+        dispatch!(simd::level(), simd => for (block, rows) in self.blocks.iter().zip(rows.chunks(LANES)) {
+            let [mut first, mut second, mut turns] = [Words::default(); 3];
+            for (lane, row) in (0..LANES).zip(rows) {
+                [first.0[lane], second.0[lane]] = wanted[row.lattice].key.0;
+                turns.0[lane] = row.turn as u32;
+            }
+            let words = threefry([first.load(simd), second.load(simd)], [turns.load(simd), Words::default().load(simd)]);
+            draws.extend_from_slice(&self.density.grid.draw(simd, &block.series, words, &mut self.heights)[..rows.len()]);
         });
         draws
     }
@@ -126,39 +124,31 @@ impl<'a> Tile<'a> {
     pub fn learn(&mut self, lattices: &[Lattice], rows: &[Row], weights: &[f32]) -> Vec<f32> {
         let (values, [wide, narrow]) = (self.log_densities(lattices, rows, true), self.strides());
         self.output_gradient(weights);
-        self.evaluator.add_weight_gradient(&self.inputs[..rows.len() * wide], &self.outputs[..rows.len() * narrow]);
+        self.network.add_weight_gradient(&self.inputs[..rows.len() * wide], &self.outputs[..rows.len() * narrow]);
         values
     }
 
     pub fn weight_gradient(&self) -> Vec<f32> {
-        self.evaluator.weight_gradient()
+        self.network.weight_gradient()
     }
 
-    /// Like [`Self::log_densities`], and adds their derivative by each angle to `slopes`, which is laid out like the
-    /// spins of the lattices.
-    pub fn add_slopes(&mut self, lattices: &[Lattice], rows: &[Row], slopes: &mut [Vec<f32>]) -> Vec<f32> {
+    /// Adds each row's log density, and its derivative by each angle, to those of its lattice.
+    pub fn add_slopes(&mut self, lattices: &[Lattice], rows: &[Row], sloped: &mut [Sloped]) {
         let (values, [wide, narrow]) = (self.log_densities(lattices, rows, true), self.strides());
         self.of_inputs.resize(self.inputs.len(), Lanes::default());
         if self.is_learned(rows) {
             self.output_gradient(&vec![1.0; rows.len()]);
-            let (inputs, upstream) = (&self.inputs[..rows.len() * wide], &self.outputs[..rows.len() * narrow]);
-            self.evaluator.input_gradient(inputs, upstream, &mut self.of_inputs[..rows.len() * wide]);
+            self.network.input_gradient(&self.outputs[..rows.len() * narrow], &mut self.of_inputs[..rows.len() * wide]);
         }
         let mut of_neighbours = Vec::new();
         for (index, (block, rows)) in self.blocks.iter_mut().zip(rows.chunks(LANES)).enumerate() {
             let of_inputs = &self.of_inputs[index * LANES * wide..];
             dispatch!(simd::level(), simd => block.neighbour_slopes(simd, of_inputs, &mut of_neighbours));
             for (lane, row) in (0..LANES).zip(rows) {
-                let (turn, slopes) = (&self.density.order.turns[row.turn], &mut slopes[row.lattice]);
-                let mut sum = 0.0;
-                for (&site, slope) in turn.seen.iter().zip(&of_neighbours) {
-                    slopes[site as usize] += slope.0[lane];
-                    sum += slope.0[lane];
-                }
-                // Turning all spins together changes nothing.
-                slopes[turn.site] -= sum;
+                let (turn, slopes) =
+                    (&self.density.order.turns[row.turn], of_neighbours.iter().map(|slope| slope.0[lane]));
+                sloped[row.lattice].add(turn, values[index * LANES + lane], slopes);
             }
         }
-        values
     }
 }

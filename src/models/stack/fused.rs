@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::kernels::{Panels, SLACK};
 use super::packed::{Chunks, Given, Learning, PackedLayer, chunks};
-use super::{Output, Side, Stack, TINY};
+use super::{Output, SideValues, Stack, TINY};
 use crate::simd::{self, LANES, Lanes};
 
 /// A tile has about this many sites, so that it stays in the second-level cache.
@@ -23,7 +23,7 @@ const MOST_SHARDS: usize = 8;
 /// One application of a stack to a batch.
 pub struct Pass {
     stack: Arc<Stack>,
-    side: Side,
+    side: SideValues,
     samples: usize,
     tile: usize,
     layers: Vec<PackedLayer>,
@@ -51,7 +51,7 @@ impl Pass {
         stack: &Arc<Stack>,
         weights: &[f32],
         input: &[f32],
-        mut side: Side,
+        mut side: SideValues,
         trace: bool,
     ) -> (Self, Vec<f32>) {
         let samples = input.len() / stack.input.len();

@@ -1,16 +1,15 @@
-//! A [`Perceptron`] on the CPU. Its weights are packed once, and a few rows pass all layers while they are in cache.
+//! A stack of gated dense layers on the CPU, for a caller that makes its rows a few at a time and needs no autodiff
+//! graph. Its weights are packed once, and a few rows pass all layers while they are in cache.
+//!
+//! Rows are whole vectors: the stack's numbers of inputs and outputs are multiples of [`LANES`].
 
 use std::sync::Arc;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
 use super::kernels::{self, DENSE_PANELS, Panels, Runs};
-use super::perceptron::{Evaluator, Perceptron};
 use super::{Activation, Layer, Parameters, Stack};
 use crate::simd::{self, LANES, Lanes};
-
-/// The traces of this many rows fit the second-level cache beside the weights.
-const ROWS_AT_ONCE: usize = 96;
 
 pub struct GatedStack {
     stack: Arc<Stack>,
@@ -109,22 +108,19 @@ fn row_starts(matrix: &[Lanes], vectors: usize) -> Vec<usize> {
 }
 
 impl GatedStack {
+    /// The traces of this many rows fit the second-level cache beside the weights.
+    pub const ROWS_AT_ONCE: usize = 96;
+
     pub fn new(stack: &Arc<Stack>, weights: &[f32]) -> Self {
         let is_gated = |(layer, _): &(Layer, Parameters)| layer.activation == Activation::Gated;
         assert!(stack.layers.iter().rev().skip(1).all(is_gated), "all layers but the last must be gated");
         let layers = stack.layers.iter().map(|(layer, parameters)| Dense::new(layer, parameters, weights)).collect();
         Self { stack: stack.clone(), layers }
     }
-}
 
-impl Perceptron for GatedStack {
-    fn rows_at_once(&self) -> usize {
-        ROWS_AT_ONCE
-    }
-
-    fn evaluator(&self) -> Box<dyn Evaluator + '_> {
+    pub fn workspace(&self) -> Workspace<'_> {
         let traces = self.layers[1..].iter().map(|_| Trace::default()).collect();
-        Box::new(Workspace { network: self, traces, of_hidden: Vec::new(), gradients: Vec::new() })
+        Workspace { network: self, traces, of_hidden: Vec::new(), gradients: Vec::new() }
     }
 }
 
@@ -136,7 +132,9 @@ struct Trace {
     output: Vec<Lanes>,
 }
 
-struct Workspace<'a> {
+/// Room for one thread to work in. The gradients are those at the rows of the last call to [`Self::forward`], which
+/// must have been traced. A row's numbers never depend on the rows beside it.
+pub struct Workspace<'a> {
     network: &'a GatedStack,
     traces: Vec<Trace>,
     of_hidden: Vec<Lanes>,
@@ -192,10 +190,8 @@ impl Workspace<'_> {
             }
         }
     }
-}
 
-impl Evaluator for Workspace<'_> {
-    fn forward(&mut self, inputs: &[Lanes], outputs: &mut [Lanes], trace: bool) {
+    pub fn forward(&mut self, inputs: &[Lanes], outputs: &mut [Lanes], trace: bool) {
         let layers = &self.network.layers;
         let (rows, mut input) = (inputs.len() / layers[0].takes, inputs);
         for (dense, kept) in layers.iter().zip(&mut self.traces) {
@@ -209,12 +205,12 @@ impl Evaluator for Workspace<'_> {
         layers[layers.len() - 1].apply(input, outputs);
     }
 
-    fn input_gradient(&mut self, _: &[Lanes], upstream: &[Lanes], of_inputs: &mut [Lanes]) {
+    pub fn input_gradient(&mut self, upstream: &[Lanes], of_inputs: &mut [Lanes]) {
         self.backward(upstream);
         self.network.layers[0].send_back(&self.traces[0].columns, of_inputs);
     }
 
-    fn add_weight_gradient(&mut self, inputs: &[Lanes], upstream: &[Lanes]) {
+    pub fn add_weight_gradient(&mut self, inputs: &[Lanes], upstream: &[Lanes]) {
         self.backward(upstream);
         let layers = &self.network.layers;
         if self.gradients.is_empty() {
@@ -228,7 +224,8 @@ impl Evaluator for Workspace<'_> {
         }
     }
 
-    fn weight_gradient(&self) -> Vec<f32> {
+    /// All that has been added, in the layout of the stack's flat weights.
+    pub fn weight_gradient(&self) -> Vec<f32> {
         let mut flat = vec![0.0; self.network.stack.weight_count()];
         for (dense, gradient) in self.network.layers.iter().zip(&self.gradients) {
             let Parameters { kernel, bias, .. } = &dense.parameters;

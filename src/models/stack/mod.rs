@@ -1,15 +1,14 @@
 //! The one operation that all networks are made of: a stack of convolutions, channels last.
 //!
-//! [`reference`] defines it in Burn's own operations, which is what GPUs run. On the CPU a backend
-//! extension runs the whole stack, and its gradients, on a few samples at a time while they are in cache.
+//! The CPU runs a whole stack, and its gradients, on a few samples at a time while they are in cache. A GPU runs a
+//! kernel of ours for each layer. Tests hold both to `reference`, which defines a stack in Burn's own operations.
 
-mod extension;
 mod fused;
 mod gated;
 mod kernels;
 mod narrow;
 mod packed;
-mod perceptron;
+#[cfg(test)]
 mod reference;
 #[cfg(test)]
 pub mod tests;
@@ -19,7 +18,8 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 
-pub use perceptron::{Evaluator, Perceptron};
+pub use fused::{Pass, Wanted};
+pub use gated::{GatedStack, Workspace};
 
 /// The slope of the leaky ReLU below zero.
 const LEAK: f32 = 0.2;
@@ -33,7 +33,7 @@ pub enum Activation {
     /// The leaky ReLU of every channel, then its square, which lets a network see bond energies.
     LeakyAndSquare,
     Tanh,
-    /// The first half of the channels through x / (1 + exp(-x)), times the second half. Only in a [`Perceptron`].
+    /// The first half of the channels through x / (1 + exp(-x)), times the second half. On the CPU, only in a [`GatedStack`].
     Gated,
 }
 
@@ -216,49 +216,22 @@ impl Stack {
 }
 
 /// What a stack is given besides its input. None of it gets a gradient.
-#[derive(Clone, Debug, Default)]
-pub struct Side {
+#[derive(Clone, Default)]
+pub struct Side<B: Backend> {
     /// `[samples, conditions]`.
-    pub conditions: Vec<f32>,
+    pub conditions: Option<Tensor<B, 2>>,
     /// `[samples, noise_count]`.
-    pub noise: Vec<f32>,
-    /// Empty, or for each sample the angle by which its two input channels are turned.
-    pub turns: Vec<f32>,
-    /// How far the input is moved round the torus.
+    pub noise: Option<Tensor<B, 2>>,
+    /// For each sample, the angle by which its two input channels are turned.
+    pub turns: Option<Tensor<B, 2>>,
+    /// How far the input is moved round the torus. The first layer must not then stretch it.
     pub shift: [usize; 2],
 }
 
-/// A backend that can run the networks. The defaults use Burn's own operations.
-pub trait StackBackend: Backend {
-    /// From `[samples, input.len()]` to `[samples, output_count()]`.
-    fn stack(stack: &Arc<Stack>, weights: Tensor<Self, 1>, input: Tensor<Self, 2>, side: Side) -> Tensor<Self, 2> {
-        reference::stack(stack, weights, input, &side)
-    }
-
-    /// A stack of gated dense layers and a last linear one, ready to be applied many times.
-    fn perceptron(stack: &Arc<Stack>, weights: &[f32], device: &Self::Device) -> Box<dyn Perceptron> {
-        Box::new(perceptron::Reference::<Self>::new(stack, weights, device))
-    }
-
-    /// The cosine and sine of each angle in turn, without a gradient.
-    fn unit_vectors(angles: Tensor<Self, 2>) -> Tensor<Self, 2> {
-        reference::unit_vectors(angles)
-    }
-}
-
-/// A tensor of `values` with this many rows.
-pub fn rows<B: Backend>(values: Vec<f32>, rows: usize, device: &B::Device) -> Tensor<B, 2> {
-    let columns = values.len() / rows;
-    Tensor::from_data(TensorData::new(values, [rows, columns]), device)
-}
-
-/// A tensor's values, read back from its device.
-pub fn values<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f32> {
-    tensor.into_data().into_vec().expect("all backends here compute in f32")
-}
-
-/// A tensor of places along a dimension.
-pub fn indices<B: Backend>(places: impl IntoIterator<Item = usize>, device: &B::Device) -> Tensor<B, 1, Int> {
-    let places: Vec<i32> = places.into_iter().map(|place| place as i32).collect();
-    Tensor::from_data(places.as_slice(), device)
+/// A [`Side`] as the CPU reads it. What is not given is empty.
+pub struct SideValues {
+    pub conditions: Vec<f32>,
+    pub noise: Vec<f32>,
+    pub turns: Vec<f32>,
+    pub shift: [usize; 2],
 }

@@ -1,4 +1,4 @@
-//! The stack in Burn's own operations: its definition, and the path that GPUs take.
+//! The stack in Burn's own operations: its definition, which the tests hold every device to.
 
 use std::ops::Range;
 
@@ -7,22 +7,21 @@ use burn::tensor::activation::{leaky_relu, silu};
 use burn::tensor::module::conv2d;
 use burn::tensor::ops::ConvOptions;
 
-use super::{Activation, LEAK, Layer, Output, Padding, Parameters, Side, Stack, TINY, indices, rows};
+use super::{Activation, LEAK, Layer, Output, Padding, Parameters, Side, Stack, TINY};
+use crate::models::operations::{indices, rows};
 
-pub fn stack<B: Backend>(stack: &Stack, weights: Tensor<B, 1>, input: Tensor<B, 2>, side: &Side) -> Tensor<B, 2> {
-    let ([samples, _], device) = (input.dims(), input.device());
-    let upload = |values: &[f32]| (!values.is_empty()).then(|| rows::<B>(values.to_vec(), samples, &device));
-    let (conditions, noise) = (upload(&side.conditions), upload(&side.noise));
-    let mut lattice = reshaped(input, [samples, stack.input.size, stack.input.size, stack.input.channels]);
-    if let Some(turns) = upload(&side.turns) {
-        let turns = reshaped(turns, [samples, 1, 1, 1]);
+pub fn stack<B: Backend>(stack: &Stack, weights: Tensor<B, 1>, input: Tensor<B, 2>, side: Side<B>) -> Tensor<B, 2> {
+    let ([samples, _], Side { conditions, noise, turns, shift }) = (input.dims(), side);
+    let mut lattice = input.reshape([samples, stack.input.size, stack.input.size, stack.input.channels]);
+    if let Some(turns) = turns {
+        let turns = turns.reshape([samples, 1, 1, 1]);
         let (cos, sin) = (turns.clone().cos(), turns.sin());
         let (x, y) = (lattice.clone().narrow(3, 0, 1), lattice.narrow(3, 1, 1));
         lattice = Tensor::cat(vec![x.clone() * cos.clone() - y.clone() * sin.clone(), x * sin + y * cos], 3);
     }
     let mut lattices = vec![lattice.clone()];
     for (index, (layer, parameters)) in stack.layers.iter().enumerate() {
-        let shift = if index == 0 { side.shift } else { [0, 0] };
+        let shift = if index == 0 { shift } else { [0, 0] };
         let given = Given { weights: &weights, conditions: conditions.as_ref(), noise: noise.as_ref(), shift };
         lattice = apply(layer, parameters, lattice, &given);
         lattices.push(lattice.clone());
@@ -33,25 +32,16 @@ pub fn stack<B: Backend>(stack: &Stack, weights: Tensor<B, 1>, input: Tensor<B, 
         Output::Means => {
             let mean = |lattice: Tensor<B, 4>| {
                 let [_, size, _, channels] = lattice.dims();
-                as_rows(reshaped(lattice, [samples, size * size, channels]).mean_dim(1))
+                as_rows(lattice.reshape([samples, size * size, channels]).mean_dim(1))
             };
             Tensor::cat(lattices.into_iter().map(mean).collect(), 1)
         }
     }
 }
 
-/// Goes by way of one dimension. On GPUs, Burn 0.21 gives a view such as one column of a matrix the wrong
-/// strides when it gains dimensions, which also happens to the gradient of a tensor that loses some.
-fn reshaped<B: Backend, const FROM: usize, const TO: usize>(
-    tensor: Tensor<B, FROM>,
-    shape: [usize; TO],
-) -> Tensor<B, TO> {
-    tensor.reshape([shape.iter().product::<usize>()]).reshape(shape)
-}
-
 fn as_rows<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Tensor<B, 2> {
     let shape = tensor.dims();
-    reshaped(tensor, [shape[0], shape[1..].iter().product()])
+    tensor.reshape([shape[0], shape[1..].iter().product()])
 }
 
 struct Given<'a, B: Backend> {
@@ -68,7 +58,7 @@ fn apply<B: Backend>(layer: &Layer, parameters: &Parameters, input: Tensor<B, 4>
     };
     let per_sample = |values: Tensor<B, 2>| {
         let [rows, columns] = values.dims();
-        reshaped(values, [rows, 1, 1, columns])
+        values.reshape([rows, 1, 1, columns])
     };
 
     let padded = pad(layer, input, given.shift);
@@ -88,8 +78,7 @@ fn apply<B: Backend>(layer: &Layer, parameters: &Parameters, input: Tensor<B, 4>
     let mut output = if layer.padded_size() == 1 {
         per_sample(as_rows(padded).matmul(matrix(&parameters.kernel)))
     } else {
-        let kernel =
-            reshaped(matrix(&parameters.kernel), [layer.kernel, layer.kernel, padded.dims()[3], layer.outputs]);
+        let kernel = matrix(&parameters.kernel).reshape([layer.kernel, layer.kernel, padded.dims()[3], layer.outputs]);
         let options = ConvOptions::new([layer.stride; 2], [0; 2], [1; 2], 1);
         conv2d(padded.permute([0, 3, 1, 2]), kernel.permute([3, 2, 0, 1]), None, options).permute([0, 2, 3, 1])
     };
@@ -128,8 +117,4 @@ fn pad<B: Backend>(layer: &Layer, mut lattice: Tensor<B, 4>, shift: [usize; 2]) 
         }
     }
     lattice
-}
-
-pub fn unit_vectors<B: Backend>(angles: Tensor<B, 2>) -> Tensor<B, 2> {
-    Tensor::stack::<3>(vec![angles.clone().cos(), angles.sin()], 2).flatten(1, 2)
 }

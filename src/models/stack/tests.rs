@@ -1,16 +1,18 @@
-//! The fused stack against Burn's own operations, on seeded random shapes.
+//! Each device's stack against Burn's own operations, on seeded random shapes.
 
 use burn::backend::{Autodiff, Flex};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::*;
+use crate::models::noise::normals;
+use crate::models::operations::{NetworkBackend, Operations, rows, values};
 use crate::random::{self, Stream};
-use crate::simd::{LANES, Lanes, normals};
+use crate::simd::{LANES, Lanes};
 
 type Cpu = Autodiff<Flex>;
 
-fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
+fn random_stack(rng: &mut Stream) -> Arc<Stack> {
     let widths = [1, 2, 3, 7, 16, 17, 32, 40, 48];
     let dense = rng.random_bool(0.2);
     let input = Extent { size: if dense { 1 } else { rng.random_range(2..8) }, channels: *widths.choose(rng).unwrap() };
@@ -47,99 +49,132 @@ fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
         (takes, squared) = (layer.gives(), layer.activation == Activation::LeakyAndSquare);
         layers.push(layer);
     }
-    (Stack::new(input, layers, output), conditions)
+    Stack::new(input, layers, output)
 }
 
-fn assert_close(what: &str, stack: &Stack, fused: &[f32], reference: &[f32]) {
+/// Holds a vector to another, relative to that one's length.
+#[track_caller]
+pub fn assert_close(what: &str, found: &[f32], expected: &[f32], bound: f64) {
     let norm = |values: &mut dyn Iterator<Item = f32>| values.map(|value| f64::from(value).powi(2)).sum::<f64>().sqrt();
-    let error = norm(&mut fused.iter().zip(reference).map(|(a, b)| a - b)) / norm(&mut reference.iter().copied());
-    assert!(fused.len() == reference.len() && error < 1e-3, "the {what} is off by {error} for {stack:#?}");
+    let distance = norm(&mut found.iter().zip(expected).map(|(found, expected)| found - expected));
+    let error = distance / norm(&mut expected.iter().copied()).max(f64::MIN_POSITIVE);
+    assert!(found.len() == expected.len() && error < bound, "off by {error}: {what}");
 }
 
-#[test]
-fn values_and_gradients_match_burns_own_operations() {
-    let (mut rng, device) = (random::stream("stack test", &[]), Default::default());
-    for _ in 0..200 {
-        let (stack, conditions) = random_stack(&mut rng);
-        let samples = *[1, 3, 9, 37, 70].choose(&mut rng).unwrap();
-        let side = Side {
-            conditions: normals(&mut rng, samples * conditions),
-            noise: normals(&mut rng, samples * stack.noise_count()),
-            turns: normals(&mut rng, if stack.input.channels == 2 { samples } else { 0 }),
-            shift: [0; 2].map(|_| rng.random_range(0..stack.input.size)),
-        };
-        let weights: Tensor<Cpu, 1> =
-            rows::<Cpu>(normals(&mut rng, stack.weight_count()), 1, &device).flatten(0, 1) * 0.1;
-        let input = rows::<Cpu>(normals(&mut rng, samples * stack.input.len()), samples, &device);
-        let upstream = rows::<Cpu>(normals(&mut rng, samples * stack.output_count()), samples, &device);
-        let wanted = *[[true, true], [true, false], [false, true]].choose(&mut rng).unwrap();
+/// Puts a matrix of so many rows on a device.
+pub type Upload<'a, B> = &'a dyn Fn(&[f32], usize) -> Tensor<B, 2>;
 
-        let evaluate = |apply: &dyn Fn(Tensor<Cpu, 1>, Tensor<Cpu, 2>) -> Tensor<Cpu, 2>| {
-            let (weights, input) = (
-                weights.clone().detach().set_require_grad(wanted[0]),
-                input.clone().detach().set_require_grad(wanted[1]),
-            );
-            let output = apply(weights.clone(), input.clone());
-            let gradients = (output.clone() * upstream.clone()).sum().backward();
-            [Some(values(output)), weights.grad(&gradients).map(values), input.grad(&gradients).map(values)]
+/// One application of a stack, with random numbers.
+pub struct Case {
+    stack: Arc<Stack>,
+    samples: usize,
+    weights: Vec<f32>,
+    input: Vec<f32>,
+    side: SideValues,
+    upstream: Vec<f32>,
+    wanted: Wanted,
+}
+
+/// The output, and the gradients of the weights and of the input where they are wanted.
+type Results = [Option<Vec<f32>>; 3];
+
+impl Case {
+    pub fn new(stack: Arc<Stack>, samples: usize, rng: &mut Stream) -> Self {
+        let conditions = stack.layers.iter().map(|(layer, _)| layer.conditions).max().unwrap();
+        let can_shift = stack.layers[0].0.size == stack.input.size;
+        let side = SideValues {
+            conditions: normals(rng, samples * conditions),
+            noise: normals(rng, samples * stack.noise_count()),
+            turns: normals(rng, if stack.input.channels == 2 { samples } else { 0 }),
+            shift: [0; 2].map(|_| if can_shift { rng.random_range(0..stack.input.size) } else { 0 }),
         };
-        let fused = evaluate(&|weights, input| Cpu::stack(&stack, weights, input, side.clone()));
-        let reference = evaluate(&|weights, input| reference::stack(&stack, weights, input, &side));
-        assert_eq!(fused.each_ref().map(Option::is_some), [true, wanted[0], wanted[1]]);
-        for (what, (fused, reference)) in
-            ["output", "weight gradient", "input gradient"].into_iter().zip(fused.iter().zip(&reference))
-        {
-            if let Some(fused) = fused {
-                assert_close(what, &stack, fused, reference.as_ref().unwrap());
-            }
+        Self {
+            weights: normals(rng, stack.weight_count()).iter().map(|weight| 0.1 * weight).collect(),
+            input: normals(rng, samples * stack.input.len()),
+            upstream: normals(rng, samples * stack.output_count()),
+            wanted: Wanted { weights: true, input: true },
+            stack,
+            samples,
+            side,
         }
-        let untracked = Flex::stack(&stack, weights.inner(), input.inner(), side);
-        assert_eq!(Some(values(untracked)), fused[0]);
+    }
+
+    pub fn random(rng: &mut Stream) -> Self {
+        let (stack, samples) = (random_stack(rng), *[1, 3, 9, 37, 70].choose(rng).unwrap());
+        let [weights, input] = *[[true, true], [true, false], [false, true]].choose(rng).unwrap();
+        Self { wanted: Wanted { weights, input }, ..Self::new(stack, samples, rng) }
+    }
+
+    /// Like the autoregressive model's network.
+    pub fn gated(width: usize, layers: usize, samples: usize, rng: &mut Stream) -> Self {
+        let hidden = |index| Layer { skip: index > 0, ..Layer::dense(2 * width, Activation::Gated) };
+        let layers = (0..layers).map(hidden).chain([Layer::dense(2 * LANES, Activation::None)]);
+        Self::new(Stack::new(Extent::vector(3 * LANES), layers, Output::Lattice), samples, rng)
+    }
+
+    fn side<B: Backend>(&self, upload: Upload<B>) -> Side<B> {
+        let SideValues { conditions, noise, turns, shift } = &self.side;
+        let [conditions, noise, turns] =
+            [conditions, noise, turns].map(|given| (!given.is_empty()).then(|| upload(given, self.samples)));
+        Side { conditions, noise, turns, shift: *shift }
+    }
+
+    fn by_reference(&self) -> Results {
+        let upload = |values: &[f32], count| rows::<Cpu>(values.to_vec(), count, &Default::default());
+        let weights = upload(&self.weights, 1).squeeze_dim(0).set_require_grad(self.wanted.weights);
+        let input = upload(&self.input, self.samples).set_require_grad(self.wanted.input);
+        let output = reference::stack(&self.stack, weights.clone(), input.clone(), self.side(&upload));
+        let gradients = (output.clone() * upload(&self.upstream, self.samples)).sum().backward();
+        [Some(values(output)), weights.grad(&gradients).map(values), input.grad(&gradients).map(values)]
+    }
+
+    fn assert_matches_reference(&self, found: Results, bound: f64) {
+        let names = ["output", "weight gradient", "input gradient"];
+        for (what, found, expected) in itertools::izip!(names, found, self.by_reference()) {
+            assert_eq!(found.is_some(), expected.is_some(), "the {what}");
+            let what = format!("the {what} for {} samples of {:#?}", self.samples, self.stack);
+            assert_close(&what, &found.unwrap_or_default(), &expected.unwrap_or_default(), bound);
+        }
+    }
+
+    pub fn check_on<B: Operations>(&self, upload: Upload<B>, bound: f64) {
+        let (weights, input) = (upload(&self.weights, 1).squeeze_dim(0), upload(&self.input, self.samples));
+        let (output, pullback) =
+            B::run_stack(&self.stack, weights.clone(), input.clone(), self.side(upload), self.wanted);
+        let [of_weights, of_input] =
+            pullback(upload(&self.upstream, self.samples)).map(|gradient| gradient.map(values));
+        let output = values(output);
+        assert_eq!(values(B::stack(&self.stack, weights, input, self.side(upload))), output);
+        self.assert_matches_reference([Some(output), of_weights, of_input], bound);
     }
 }
 
 #[test]
-fn unit_vectors_match_burns_own_operations() {
-    let angles = rows::<Flex>(normals(&mut random::stream("angles", &[]), 3 * 49), 3, &Default::default()) * 3.0;
-    let difference = Flex::unit_vectors(angles.clone()) - reference::unit_vectors(angles);
-    assert!(difference.abs().max().into_scalar() < 1e-6);
+fn values_and_gradients_match_burns_own_operations() {
+    let mut rng = random::stream("stack test", &[]);
+    for _ in 0..200 {
+        Case::random(&mut rng)
+            .check_on::<Flex>(&|values, count| rows(values.to_vec(), count, &Default::default()), 1e-3);
+    }
 }
 
 #[test]
-fn the_cpus_perceptron_matches_burns_own_operations() {
-    assert_perceptrons_match::<Flex>(
-        &[(1, 1, 1), (7, 2, 13), (16, 3, 96), (24, 2, 50), (64, 4, 35)],
-        &Default::default(),
-    );
-}
-
-/// Holds the CPU's perceptron to Burn's operations on a device, for each width, number of layers and number of rows.
-pub fn assert_perceptrons_match<B: Backend>(shapes: &[(usize, usize, usize)], device: &B::Device) {
-    let mut rng = random::stream("perceptron test", &[]);
-    for &(width, layers, count) in shapes {
-        let hidden = |index| Layer { skip: index > 0, ..Layer::dense(2 * width, Activation::Gated) };
-        let layers = (0..layers).map(hidden).chain([Layer::dense(2 * LANES, Activation::None)]);
-        let stack = Stack::new(Extent::vector(3 * LANES), layers, Output::Lattice);
-        let weights: Vec<f32> = normals(&mut rng, stack.weight_count()).iter().map(|weight| 0.1 * weight).collect();
-        let [inputs, upstream] = [3, 2].map(|vectors| {
-            normals(&mut rng, count * vectors * LANES).chunks(LANES).map(Lanes::padded).collect::<Vec<_>>()
-        });
-        let evaluate = |network: &dyn Perceptron| {
-            let (mut evaluator, mut outputs, mut of_inputs) = (network.evaluator(), upstream.clone(), inputs.clone());
-            evaluator.forward(&inputs, &mut outputs, true);
-            evaluator.input_gradient(&inputs, &upstream, &mut of_inputs);
-            for _ in 0..2 {
-                evaluator.forward(&inputs, &mut outputs, true);
-                evaluator.add_weight_gradient(&inputs, &upstream);
-            }
-            [Lanes::flat(&outputs).to_vec(), Lanes::flat(&of_inputs).to_vec(), evaluator.weight_gradient()]
-        };
-        let fused = evaluate(&*Flex::perceptron(&stack, &weights, &Default::default()));
-        let reference = evaluate(&perceptron::Reference::<B>::new(&stack, &weights, device));
-        for (what, fused, reference) in
-            itertools::izip!(["output", "input gradient", "weight gradient"], fused, reference)
-        {
-            assert_close(what, &stack, &fused, &reference);
+fn the_gated_stack_matches_burns_own_operations() {
+    let mut rng = random::stream("gated stack test", &[]);
+    for (width, layers, samples) in [(1, 1, 1), (7, 2, 13), (16, 3, 96), (24, 2, 50), (64, 4, 35)] {
+        let case = Case::gated(width, layers, samples, &mut rng);
+        let [inputs, upstream] =
+            [&case.input, &case.upstream].map(|matrix| matrix.chunks(LANES).map(Lanes::padded).collect::<Vec<_>>());
+        let network = GatedStack::new(&case.stack, &case.weights);
+        let (mut workspace, mut outputs, mut of_inputs) = (network.workspace(), upstream.clone(), inputs.clone());
+        workspace.forward(&inputs, &mut outputs, true);
+        workspace.input_gradient(&upstream, &mut of_inputs);
+        for _ in 0..2 {
+            workspace.forward(&inputs, &mut outputs, true);
+            workspace.add_weight_gradient(&inputs, &upstream);
         }
+        let of_weights = workspace.weight_gradient().iter().map(|twice| twice / 2.0).collect();
+        let found = [Lanes::flat(&outputs).to_vec(), of_weights, Lanes::flat(&of_inputs).to_vec()];
+        case.assert_matches_reference(found.map(Some), 1e-3);
     }
 }
