@@ -119,7 +119,9 @@ impl Correct {
             *block = [block[0] + 1.0, block[1] + weight];
         }
         let worth = data.system.worth_of_weights(&weights, energy);
-        let mut free_energy = worth.jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites);
+        let mut free_energy = worth
+            .of_mean_weight(&weights)
+            .jackknife(&blocks, |means| -temperature * (means[1].ln() + log_scale) / sites);
         // The weights of a very good model scatter less than single precision can bias its terms.
         let terms = energy[0].abs() + temperature * (1.0 + log_density[0].abs() / sites);
         free_energy.error = free_energy.error.hypot(f64::from(f32::EPSILON) * terms);

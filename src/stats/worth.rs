@@ -75,6 +75,17 @@ fn fresh_samples(observables: [&[f64]; 2], repeats: Repetition) -> Vec<usize> {
     fresh
 }
 
+/// How many of the values carry the sum of their powers.
+fn kish(values: &[f64], power: i32) -> f64 {
+    let powers = values.iter().map(|value| value.powi(power));
+    powers.clone().sum::<f64>().powi(2) / powers.map(|value| value * value).sum::<f64>()
+}
+
+/// What an error is multiplied by if only so many samples carry the variance, and not the `usual` number.
+fn allowance_for_skew(carriers: f64, usual: f64) -> f64 {
+    1.0 + 2.0 * (carriers.powf(-0.5) - usual.powf(-0.5))
+}
+
 #[derive(Clone, Copy)]
 pub struct Worth {
     /// The number of independent, equally weighted samples that would be as good.
@@ -132,20 +143,28 @@ impl Worth {
     }
 
     fn weighted(mut self, weights: &[f64], samples: usize) -> Self {
-        let kish = |power: i32| {
-            let powers = weights.iter().map(|weight| weight.powi(power));
-            powers.clone().sum::<f64>().powi(2) / powers.map(|weight| weight * weight).sum::<f64>()
-        };
         // A mean rests on the weights, and its variance on their squares, so on fewer samples still.
-        let (effective, carriers, half) = (kish(1), kish(2), samples as f64 / 2.0);
+        let (effective, carriers, half) = (kish(weights, 1), kish(weights, 2), samples as f64 / 2.0);
         let is_sound = effective >= FEWEST_EFFECTIVE.min(half)
             && (carriers >= FEWEST_CARRIERS.min(half) || effective >= PLENTY_EFFECTIVE);
         if !is_sound {
             self.doubt = Some(Doubt::RuledByFew);
         }
         // Weights are skewed, so most sets lack their share of heavy ones, and scatter too little.
-        self.widening *= 1.0 + 2.0 * (carriers.powf(-0.5) - (samples as f64).powf(-0.5));
+        self.widening *= allowance_for_skew(carriers, samples as f64);
         Self { effective, ..self }
+    }
+
+    /// For the mean of the weights themselves. Where nearly all are equal, its error rests on the count of the few
+    /// that differ, and a set that lacks its share of those is both far off and sure of itself.
+    pub fn of_mean_weight(mut self, weights: &[f64]) -> Self {
+        let samples = weights.len() as f64;
+        let mean = weights.iter().sum::<f64>() / samples;
+        let deviations = weights.iter().map(|weight| weight - mean).collect_vec();
+        // A third of Gaussian deviations carry their variance.
+        let needed = allowance_for_skew(kish(&deviations, 2), samples / 3.0);
+        self.widening *= (needed / allowance_for_skew(kish(weights, 2), samples)).max(1.0);
+        self
     }
 
     /// Allows for a sample one level above the heaviest, where the weights come in levels, as for discrete spins from
