@@ -12,6 +12,8 @@ mod domain;
 mod family;
 mod gan;
 mod generator;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod learner;
 mod network;
 mod noise;

@@ -5,6 +5,8 @@
 
 mod fused;
 mod gated;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod kernels;
 mod narrow;
 mod packed;
@@ -20,13 +22,15 @@ use burn::prelude::*;
 
 pub use fused::{Pass, Wanted};
 pub use gated::{GatedStack, Workspace};
+#[cfg(feature = "gpu")]
+pub use gpu::{GpuPass, GpuSide};
 
 /// The slope of the leaky ReLU below zero.
 const LEAK: f32 = 0.2;
 /// Keeps the normalisation of a zero vector finite.
 const TINY: f32 = 1e-12;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Activation {
     None,
     Leaky,
@@ -38,7 +42,7 @@ pub enum Activation {
 }
 
 /// What a convolution sees beyond the lattice's edge.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Padding {
     Periodic,
     Zeros,

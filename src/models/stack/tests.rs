@@ -88,8 +88,13 @@ impl Case {
             turns: normals(rng, if stack.input.channels == 2 { samples } else { 0 }),
             shift: [0; 2].map(|_| if can_shift { rng.random_range(0..stack.input.size) } else { 0 }),
         };
+        let mut weights: Vec<f32> = normals(rng, stack.weight_count()).iter().map(|weight| 0.1 * weight).collect();
+        if let Some((_, last)) = stack.layers.last().filter(|_| stack.output == Output::UnitVectors) {
+            // A short vector's direction magnifies rounding without limit, so the vectors are kept away from zero.
+            weights[last.bias.start] += 20.0;
+        }
         Self {
-            weights: normals(rng, stack.weight_count()).iter().map(|weight| 0.1 * weight).collect(),
+            weights,
             input: normals(rng, samples * stack.input.len()),
             upstream: normals(rng, samples * stack.output_count()),
             wanted: Wanted { weights: true, input: true },
