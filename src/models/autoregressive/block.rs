@@ -6,12 +6,9 @@ use fearless_simd::prelude::*;
 use super::bond::Spin;
 use super::lattice::Lattice;
 use super::order::Order;
-use super::stencil::{NEAREST, STIFFNESS, Stencil, Term};
+use super::stencil::{NEAREST, OUTPUT_SCALE, STIFFNESS, Stencil, Term};
 use crate::simd::{self, LANES, Lanes, splat};
 use crate::systems::batch::{Stored, Vector};
-
-/// What the network's outputs are multiplied by. Corrections to the spin waves are small, and its layers work at one.
-const OUTPUT_SCALE: f32 = 0.2;
 
 /// One conditional to evaluate.
 #[derive(Clone, Copy)]

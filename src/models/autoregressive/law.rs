@@ -27,13 +27,13 @@ const TOGETHER: usize = 8;
 
 pub struct Grid {
     is_discrete: bool,
-    for_draws: Waves,
-    for_sums: Waves,
+    pub for_draws: Waves,
+    pub for_sums: Waves,
 }
 
 /// (cos kθ, sin kθ) at evenly spaced points.
-struct Waves {
-    points: usize,
+pub struct Waves {
+    pub points: usize,
     harmonics: usize,
     /// For each few points, each harmonic in turn.
     values: Vec<[Spin; TOGETHER]>,
@@ -51,6 +51,13 @@ impl Waves {
             harmonics,
             values: places.map(|(first, k)| std::array::from_fn(|index| wave(first + index, k))).collect(),
         }
+    }
+
+    /// Each harmonic of each point in turn.
+    #[cfg(feature = "gpu")]
+    pub fn point_by_point(&self) -> Vec<Spin> {
+        let places = itertools::iproduct!(0..self.points, 0..self.harmonics);
+        places.map(|(point, index)| self.values[point / TOGETHER * self.harmonics + index][point % TOGETHER]).collect()
     }
 
     /// Fills `heights` with the exponential of the series at each point, over the largest of these. Returns the
@@ -124,7 +131,7 @@ impl Grid {
     }
 
     /// The measure that each of these points stands for.
-    fn measure(&self, waves: &Waves) -> f32 {
+    pub fn measure(&self, waves: &Waves) -> f32 {
         if self.is_discrete { 1.0 } else { TAU / waves.points as f32 }
     }
 

@@ -7,6 +7,8 @@ mod block;
 mod bond;
 mod density;
 mod from_energy;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod lattice;
 mod law;
 mod likelihood;

@@ -18,6 +18,8 @@ pub const CONTEXT: usize = 2 * LANES;
 pub const THERMAL: usize = 2;
 /// The output that scales all the spin-wave couplings.
 pub const STIFFNESS: usize = 0;
+/// What the network's outputs are multiplied by. Corrections to the spin waves are small, and its layers work at one.
+pub const OUTPUT_SCALE: f32 = 0.2;
 /// How far a site sees, squared. A longer reach and more pairs gained under a twentieth in the variance of log w.
 const REACH: i32 = 13;
 const REACH_AHEAD: i32 = 4;
