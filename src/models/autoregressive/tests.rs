@@ -1,4 +1,5 @@
-//! The hand-written derivatives against finite differences, and the draws against the density that they report.
+//! The hand-written derivatives against finite differences, the draws against the density that they report, and the
+//! GPU against the CPU.
 
 use std::f32::consts::{PI, TAU};
 
@@ -198,4 +199,56 @@ fn draws_follow_exactly_the_density_that_they_report() {
         let chi_square: f64 = sums.iter().map(|[sum, squares]| (sum - expected).powi(2) / squares).sum();
         assert!(chi_square < 2.0 * BINS as f64, "χ² is {chi_square} for the series {first}, {second}");
     }
+}
+
+/// All that a density gives for some lattices, by name.
+#[cfg(feature = "gpu")]
+fn everything(density: &Density, lattices: &[Lattice]) -> Vec<(&'static str, Vec<f32>)> {
+    let narrow = |values: Vec<f64>| values.into_iter().map(|value| value as f32).collect_vec();
+    let wanted = (0..3).map(|seed| Wanted { temperature: TEMPERATURE + seed as f32, key: Key([7, seed]) });
+    let drawn = density.draw(&wanted.collect_vec());
+    let Residuals { spread, local, lattices: changed, weighted } = match density.model.bond.states {
+        Some(_) => {
+            let (involving, mut rng) = (density.order.turns_involving(), random::stream("changes", &[]));
+            Residuals::of_discrete_spins(density, &involving, lattices.to_vec(), 4, &mut rng)
+        }
+        None => Residuals::of_continuous_spins(density, lattices, 4),
+    };
+    // The weights from the energy nearly cancel, which would magnify rounding.
+    let weighted = WeightedRows { weights: weighted.weights.iter().map(|weight| weight.abs()).collect(), ..weighted };
+    let descent = density.descent(&changed, &weighted);
+    let sites = lattices[0].size.pow(2);
+    vec![
+        ("drawn spins", simd::unit_vectors(&drawn.angles)),
+        ("drawn densities", narrow(drawn.log_density)),
+        ("conditionals", density.log_conditionals(lattices, &density.all_rows(lattices.len()))),
+        ("slopes", density.slopes(lattices).iter().flat_map(|one| one.slopes[..sites].to_vec()).collect()),
+        ("losses", narrow(vec![spread, local, descent.loss])),
+        ("gradient", descent.gradient),
+    ]
+}
+
+#[cfg(feature = "gpu")]
+#[test]
+fn draws_densities_and_derivatives_have_parity_on_the_gpu() -> Result<()> {
+    use crate::models::backend::on_device;
+    use crate::models::stack::tests::assert_close;
+
+    let Some(gpu) = *crate::models::parity::GPU else { return Ok(()) };
+    for (system, size) in itertools::iproduct!(systems(), [3, 11]) {
+        let fixture = Fixture::new(system.clone(), size);
+        let (Fixture { model, order, grid, weights, .. }, lattices) = (&fixture, fixture.lattices());
+        let expected = fixture.with(weights, |density| everything(density, &lattices));
+        let evaluator: Result<_> = on_device!(gpu, |B, device| {
+            Ok(B::evaluator(model, Tensor::from_data(weights.as_slice(), &device), &Default::default()))
+        });
+        let found = everything(&Density { model, order, grid, evaluator: &*evaluator? }, &lattices);
+        for ((name, found), (_, expected)) in found.iter().zip(&expected) {
+            // A discrete spin has no slopes.
+            if *name != "slopes" || model.bond.states.is_none() {
+                assert_close(&format!("{name} of {system} at L = {size}"), found, expected, 2e-5);
+            }
+        }
+    }
+    Ok(())
 }

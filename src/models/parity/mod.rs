@@ -1,11 +1,11 @@
-//! Every model on a GPU against the CPU. Without a card, Mesa's software Vulkan stands in.
+//! The GPU's code against the CPU's. Without a card, Mesa's software Vulkan stands in.
+
+mod operations;
 
 use std::sync::LazyLock;
 
 use itertools::Itertools;
 
-use super::backend::on_device;
-use super::stack::tests::assert_perceptrons_match;
 use super::vae::Vae;
 use super::*;
 use crate::stage::{Device, DeviceChoice};
@@ -34,9 +34,9 @@ impl<F: Family> Supervisor<F> for Unwatched {
 
 /// The model after some steps, and the mean losses.
 fn trained<F: Family>(family: &F, steps: usize, device: Device) -> (Trained<F>, Vec<f64>) {
-    let angles = crate::simd::normals(&mut crate::random::stream("parity", &[]), 2 * 20 * SIZE * SIZE);
+    let angles = noise::normals(&mut crate::random::stream("parity", &[]), 2 * 20 * SIZE * SIZE);
     let data = Material::Data(Dataset::new(Default::default(), SIZE, vec![0.5, 1.5], angles));
-    let schedule = Schedule { steps, batch: 8, learning_rate: 1e-3 };
+    let schedule = Schedule { steps, batch: 7, learning_rate: 1e-3 };
     let first = Checkpoint::first(family, &data, 0, None);
     let (model, course) = train(family, data, schedule, first, device, &Unwatched).unwrap();
     (model, course.losses[0].values.iter().map(|(_, loss)| *loss).collect())
@@ -54,10 +54,9 @@ fn samples(model: &Trained<impl Family>, device: Device) -> Samples {
     receiver.try_iter().sorted_by_key(|batch| batch.first).reduce(join).unwrap()
 }
 
-static GPU: LazyLock<Option<Device>> = LazyLock::new(|| {
-    keep_kernels_in(&std::env::temp_dir().join("xyexp-parity-kernels"));
-    let choice = if cfg!(feature = "wgpu") { DeviceChoice::Wgpu(None) } else { DeviceChoice::Cuda(None) };
-    match Hardware::probe().gpus(choice) {
+pub static GPU: LazyLock<Option<Device>> = LazyLock::new(|| {
+    let hardware = Hardware::probe();
+    match hardware.gpus(DeviceChoice::Cuda(None)).or_else(|_| hardware.gpus(DeviceChoice::Wgpu(None))) {
         Ok(gpus) => Some(gpus[0]),
         Err(missing) if std::env::var_os("XYEXP_TEST_EVERYTHING").is_none() => {
             eprintln!("skipped: {missing}");
@@ -68,15 +67,11 @@ static GPU: LazyLock<Option<Device>> = LazyLock::new(|| {
 });
 
 #[test]
-fn the_autoregressive_models_gradients_and_samples_match_the_cpu() -> anyhow::Result<()> {
-    let Some(gpu) = *GPU else { return Ok(()) };
-    // SOAP's first eigenvectors are ill-determined and magnify rounding, so later steps cannot be compared. Only the
-    // network runs on the device, and its gradients are compared directly.
-    assert_parity(Autoregressive { width: 8, layers: 2 }, &[1], gpu);
-    on_device!(gpu, |B, device| {
-        assert_perceptrons_match::<B>(&[(7, 2, 13), (24, 3, 50)], &device);
-        Ok(())
-    })
+fn the_autoregressive_models_first_step_and_samples_match_the_cpu() {
+    // SOAP's first eigenvectors are ill-determined and magnify rounding, so later steps cannot be compared. The
+    // model's own tests compare its gradients directly.
+    let Some(gpu) = *GPU else { return };
+    assert_parity(Autoregressive { width: 7, layers: 2 }, &[1], gpu);
 }
 
 #[test]
@@ -86,12 +81,12 @@ fn losses_gradients_steps_and_samples_match_the_cpu() {
         let (gan, _) = (preset.defaults)(SIZE, &[("networks".to_owned(), networks.into())].into_iter().collect());
         // A small lambda, or its gradient would hide a fault in those that come through the critics.
         assert_parity(
-            Gan { width: 4, discriminator_width: 4, head_width: 8, jitter: 0.3, lambda: 0.01, gamma: 1.0, ..gan },
+            Gan { width: 5, discriminator_width: 3, head_width: 9, jitter: 0.3, lambda: 0.01, gamma: 1.0, ..gan },
             &[1, 4],
             gpu,
         );
     }
-    assert_parity(Vae { width: 4, latent: 5 }, &[1, 4], gpu);
+    assert_parity(Vae { width: 3, latent: 5 }, &[1, 4], gpu);
 }
 
 fn assert_parity(family: impl Family, step_counts: &[usize], gpu: Device) {
