@@ -16,9 +16,10 @@ use super::resources::Resources;
 use super::spec::{Feed, JobSpec, StageSpec};
 use super::stages::{self, Connection, Declaration, Gather};
 use super::sweep::{Point, Sweep};
-use crate::figures::Results;
 use crate::source::Fault;
-use crate::stage::{Params, Problem, Registry, Sort, Surroundings, job_name, parameters};
+use crate::stage::{
+    ListedJob, ListedStage, Listing, Params, Problem, Registry, Sort, Surroundings, SweepLabels, job_name, parameters,
+};
 use crate::text;
 
 const MOST_JOBS: usize = 100_000;
@@ -33,12 +34,14 @@ pub struct Expanded {
     pub jobs: ById<JobId, JobSpec>,
 }
 
-pub fn expand(document: &Document, project: &Path, kinds: &Registry) -> Result<Expanded, Fault> {
+pub fn expand(document: &Document, project: &Path, kinds: &Registry, is_overridden: bool) -> Result<Expanded, Fault> {
     let sweep = document.axes()?;
     let declarations = stages::declare(document, &sweep, kinds)?;
     let mut expansion = Expansion {
         project,
         sweep: &sweep,
+        labels: sweep.all_labels(),
+        is_overridden,
         scope: Scope::new(&document.params, &sweep),
         built: Expanded::default(),
         stage_ids: HashMap::new(),
@@ -62,6 +65,8 @@ pub fn expand(document: &Document, project: &Path, kinds: &Registry) -> Result<E
 struct Expansion<'a> {
     project: &'a Path,
     sweep: &'a Sweep,
+    labels: SweepLabels,
+    is_overridden: bool,
     scope: Scope<'a>,
     built: Expanded,
     stage_ids: HashMap<&'a str, StageId>,
@@ -315,9 +320,9 @@ impl<'a> Expansion<'a> {
             params.insert(name.clone(), self.resolve(name, written, point)?);
         }
         parameters::conform(&mut params, declaration.kind.schema())?;
-        let stages =
-            declaration.kind.about().capabilities.surveys_experiment.then(|| self.input_stages(declaration, &inputs));
-        let mut surroundings = Surroundings { project: self.project, inputs: BTreeMap::new(), stages };
+        let listing =
+            declaration.kind.about().capabilities.surveys_experiment.then(|| self.listing(declaration, &inputs));
+        let mut surroundings = Surroundings { project: self.project, inputs: BTreeMap::new(), listing };
         for (name, feed) in &inputs {
             surroundings.inputs.insert(name, feed.jobs.iter().map(|&job| &self.built.jobs[job].outlook).collect());
         }
@@ -328,24 +333,18 @@ impl<'a> Expansion<'a> {
         Ok(JobSpec { stage, axes, params, outlook, inputs, resources })
     }
 
-    /// The stages that a job's inputs name, each with what its kind says of its results, unless a plugin makes those.
-    fn input_stages(
-        &self,
-        declaration: &Declaration,
-        inputs: &BTreeMap<String, Feed>,
-    ) -> BTreeMap<&str, Option<&Results>> {
-        let mut described = BTreeMap::new();
-        for name in declaration.inputs.iter().flat_map(|connection| &connection.stages) {
-            let stage = &self.built.stages[self.stage_ids[name.as_str()]];
-            described.insert(stage.name.as_str(), Some(&stage.kind.about().results));
+    /// The stages that a job's inputs name, also those of which it gets no job.
+    fn listing(&self, declaration: &Declaration, inputs: &BTreeMap<String, Feed>) -> Listing<'_> {
+        let jobs = inputs.values().flat_map(|feed| &feed.jobs).map(|&job| &self.built.jobs[job]);
+        let mut jobs_by_stage =
+            jobs.map(|job| (job.stage, ListedJob { params: &job.params, outlook: &job.outlook })).into_group_map();
+        let mut stages = BTreeMap::new();
+        for name in declaration.inputs.iter().flat_map(|connection| &connection.stages).unique() {
+            let id = self.stage_ids[name.as_str()];
+            let (stage, jobs) = (&self.built.stages[id], jobs_by_stage.remove(&id).unwrap_or_default());
+            stages.insert(stage.name.as_str(), ListedStage { kind: &*stage.kind, axes: &stage.axes, jobs });
         }
-        for job in inputs.values().flat_map(|feed| &feed.jobs).map(|&job| &self.built.jobs[job]) {
-            let stage = &self.built.stages[job.stage];
-            if job.outlook.capabilities.unwrap_or(stage.kind.about().capabilities).external {
-                described.insert(&stage.name, None);
-            }
-        }
-        described
+        Listing { stages, sweep: &self.labels, is_overridden: self.is_overridden }
     }
 
     /// What is `written` under the key `field`, without references.

@@ -45,7 +45,8 @@ impl Experiment {
         let mut document = document::Document::read(source.parse()?).map_err(|fault| source.locate(fault))?;
         let overrides = overrides.apply(&mut document)?;
         let locate = |fault| source.locate(document.blame_overrides(fault));
-        let expand::Expanded { stages, graph, jobs } = expand::expand(&document, &project, kinds).map_err(locate)?;
+        let expand::Expanded { stages, graph, jobs } =
+            expand::expand(&document, &project, kinds, !overrides.is_empty()).map_err(locate)?;
         let stem = || source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = document.name.unwrap_or_else(stem);
         Ok(Self {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::ids::{AxisId, Id, LabelId};
-use crate::stage::Axes;
+use crate::stage::{Axes, SweepLabels};
 
 /// Values by their labels.
 pub type Axis = IndexMap<String, Value>;
@@ -63,6 +63,10 @@ impl Sweep {
 
     fn label(&self, at: Coordinate) -> &String {
         self.axis(at.axis).get_index(at.label.place()).expect("ids come from this sweep").0
+    }
+
+    pub fn all_labels(&self) -> SweepLabels {
+        self.0.iter().map(|(name, axis)| (name.clone(), axis.keys().cloned().collect())).collect()
     }
 
     /// A point as users see it.

@@ -117,14 +117,36 @@ impl Tally {
             None if worth.doubt == Some(Doubt::RuledByFew) => (Estimate::UNKNOWN, Some(f64::NAN)),
             None => (physics.measured_temperature(&averages), Some(self.alignment.kappa())),
         };
-        let mut estimates = averages.common();
-        estimates.extend(physics.observables(&averages));
-        estimates.extend([averages.binder(), Named::new("measured_temperature", measured_temperature)]);
+        let estimates = estimates(system, &averages, measured_temperature);
         Observables { estimates, measured_temperature, kappa, doubt: worth.doubt }
     }
 }
 
+fn estimates(system: &System, averages: &Averages, measured_temperature: Estimate) -> Vec<Named> {
+    let mut estimates = averages.common();
+    estimates.extend(system.physics().observables(averages));
+    estimates.extend([averages.binder(), Named::new("measured_temperature", measured_temperature)]);
+    estimates
+}
+
 impl Observables {
+    /// The names of a system's estimates. They come from the code that computes them, fed with sums of ones, so that
+    /// a system lists them only once.
+    pub fn names(system: &System) -> Vec<String> {
+        let terms = &system.physics().terms();
+        let averages = Averages {
+            temperature: 1.0,
+            size: 4,
+            terms,
+            blocks: &vec![vec![1.0; FIRST_TERM + terms.len()]; 2],
+            worth: &Worth::of_runs(2, 2),
+            has_variance: false,
+            gap: 0.0,
+            may_change_phase: false,
+        };
+        estimates(system, &averages, Estimate::UNKNOWN).into_iter().map(|estimate| estimate.name).collect()
+    }
+
     /// The observable of this column; unknown if the system lacks it.
     pub fn get(&self, name: &str) -> Estimate {
         self.estimates.iter().find(|one| one.name == name).map_or(Estimate::UNKNOWN, |one| one.estimate)

@@ -5,9 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::catalogue::Catalogue;
 use super::study::Study;
-use super::tables::{Comparison, Entry, Labels, Precision, Role, Row, Sheet, selects};
+use super::tables::{Comparison, Entry, Labels, Precision, Role, Row, Sheet, check_labels, selects};
 use crate::figures::{Column, Results};
+use crate::stage::Problem;
 use crate::stats::Difference;
 use crate::text;
 
@@ -86,6 +88,21 @@ pub struct Judged {
 }
 
 impl Claim {
+    pub fn stage(&self) -> String {
+        text::label(&self.stage)
+    }
+
+    pub fn check(&self, catalogue: &Catalogue) -> Result<(), Problem> {
+        let offer = catalogue.offer(&[self.stage()])?;
+        check_labels("higher", &self.higher, &offer, catalogue)?;
+        check_labels("lower", &self.lower, &offer, catalogue)?;
+        if self.tests(&offer.described).is_empty() {
+            let cause = format!("{} has no headline scores to test the claim on", offer.stages);
+            return Err(Problem::new("", cause, "name numbers of its summary in `columns`"));
+        }
+        self.columns.iter().try_for_each(|name| offer.check_number("columns", name))
+    }
+
     fn row<'a>(&self, labels: &Labels, comparison: &'a Comparison) -> Option<&'a Entry> {
         comparison.entries.iter().filter(|entry| selects(&self.stage, labels, &entry.case)).exactly_one().ok()
     }
@@ -108,16 +125,12 @@ impl Claim {
                 tests.push(test);
             }
         }
-        if tests.is_empty() {
-            tests.push(Test { column: "none: name some in `columns`".to_owned(), expects_larger: true });
-        }
         tests
     }
 
     pub fn judge(&self, study: &Study) -> Judged {
         let (higher, lower) = (self.row(&self.higher, &study.comparison), self.row(&self.lower, &study.comparison));
-        let undescribed = Results::default();
-        let results = higher.or(lower).map_or(&undescribed, |entry| study.results_of(&entry.case.stage));
+        let results = study.results_of(&self.stage());
         let mut tests = Vec::new();
         for Test { column: name, expects_larger } in self.tests(results) {
             let plain = Column::new(&name, &name);

@@ -1,6 +1,7 @@
 //! Tables, figures, and the HTML page that draws whatever its inputs hold.
 
 mod automatic;
+mod catalogue;
 mod claims;
 mod configurations;
 mod cost;

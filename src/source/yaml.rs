@@ -236,7 +236,7 @@ impl<F: FnOnce(&str) -> Option<String>> Visitor<'_> for Key<F> {
     }
 }
 
-/// The line of the key at `path`, or of its nearest ancestor that the text holds.
+/// The line of the key or the list's item at `path`, or of its nearest ancestor that the text holds.
 ///
 /// The parser gives positions only in errors, so this parses again and fails on purpose at that key.
 pub fn line_of(text: &str, path: &[String]) -> usize {
@@ -260,6 +260,8 @@ impl<'de> DeserializeSeed<'de> for Seek<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        // The end of the path is an item of a list. Whatever that holds, reading it fails.
+        self.found.set(self.path.is_empty());
         deserializer.deserialize_any(self)
     }
 }
@@ -271,12 +273,10 @@ impl<'de> Visitor<'de> for Seek<'_> {
         formatter.write_str("a map or a list")
     }
 
-    /// An item of a list is named by its place. It has no key, so only the keys within it have lines.
+    /// An item of a list is named by its place.
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<(), A::Error> {
-        if let [place, rest @ ..] = self.path
-            && let Ok(place) = place.parse::<usize>()
-            && !rest.is_empty()
-        {
+        let (place, rest) = self.path.split_first().ok_or_else(|| de::Error::custom("found"))?;
+        if let Ok(place) = place.parse::<usize>() {
             for _ in 0..place {
                 access.next_element::<IgnoredAny>()?;
             }
@@ -286,13 +286,14 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<(), A::Error> {
+        let (wanted, rest) = self.path.split_first().ok_or_else(|| de::Error::custom("found"))?;
         let stop_here = |key: &str| {
             self.found.set(self.path == [key]);
             self.found.get().then(String::new)
         };
         while let Some(key) = access.next_key_seed(Key(stop_here))? {
-            if key == self.path[0] {
-                access.next_value_seed(Seek { path: &self.path[1..], ..self })?;
+            if key == *wanted {
+                access.next_value_seed(Seek { path: rest, ..self })?;
             } else {
                 access.next_value::<IgnoredAny>()?;
             }

@@ -222,7 +222,7 @@ impl<'a> Job<'a> {
             }
         }
         let inputs = stored.iter().map(|(&name, outlooks)| (name, outlooks.iter().collect())).collect();
-        let (checked, outlook) = check(&Surroundings { project: &self.order.project, inputs, stages: None })?;
+        let (checked, outlook) = check(&Surroundings { project: &self.order.project, inputs, listing: None })?;
         if let Some(manifest) = &outlook.manifest {
             self.manifest.get_or_init(|| manifest.clone());
         }

@@ -2,9 +2,11 @@
 
 mod capabilities;
 mod checkpoint;
+mod contents;
 mod device;
 mod job;
 pub(crate) mod parameters;
+pub(crate) mod summary;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -22,6 +24,7 @@ use crate::figures::Results;
 use crate::formats::Manifest;
 
 pub use capabilities::{Capabilities, GpuUse};
+pub use contents::{Contents, ListedJob, ListedStage, Listing, SweepLabels};
 pub use device::{Device, DeviceChoice};
 pub use job::{
     Artifact, Axes, Cost, Input, Interrupted, Job, NOTES, Order, Predecessor, Progress, SEED, SUMMARY, Summary,
@@ -199,9 +202,8 @@ pub struct Surroundings<'a> {
     pub project: &'a Path,
     /// The outlooks of the jobs behind each input.
     pub inputs: BTreeMap<&'a str, Vec<&'a Outlook>>,
-    /// Only for a kind that surveys the experiment, and only before any job starts: the stages that its inputs name,
-    /// each with what its kind says of its results. Of another program's, nothing is known.
-    pub stages: Option<BTreeMap<&'a str, Option<&'a Results>>>,
+    /// Only for a kind that surveys the experiment, and only before any job starts.
+    pub listing: Option<Listing<'a>>,
 }
 
 impl Surroundings<'_> {
@@ -222,6 +224,12 @@ pub trait Stage: Serialize + DeserializeOwned + JsonSchema + 'static {
     /// It is called again just before [`Self::run`], with the manifests that the inputs turned out to have.
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem>;
 
+    /// Every name in the summary and the tables of the job that [`Self::check`] gave this outlook, if it can tell.
+    /// A report that asks for any other is refused before the run.
+    fn contents(&self, _: &Outlook) -> Option<Contents> {
+        None
+    }
+
     /// Writes the job's files into [`Job::folder`].
     fn run(&self, job: &Job) -> anyhow::Result<()>;
 }
@@ -236,6 +244,11 @@ pub trait Kind: Send + Sync {
 
     /// Turns parameters that conform to the schema into their complete, canonical form.
     fn check(&self, params: Params, surroundings: &Surroundings) -> Result<(Params, Outlook), Problem>;
+
+    /// As [`Stage::contents`], for the parameters and the outlook that [`Self::check`] gave.
+    fn contents(&self, _: &Value, _: &Outlook) -> Option<Contents> {
+        None
+    }
 
     /// Writes the job's files into [`Job::folder`].
     fn run(&self, job: &Job) -> anyhow::Result<()>;
@@ -260,6 +273,10 @@ impl<S: Stage> Kind for Typed<S> {
         let mut stage: S = parameters::parse(params, self.schema())?;
         let outlook = stage.check(surroundings)?;
         Ok((parameters::canonical(&stage), outlook))
+    }
+
+    fn contents(&self, params: &Value, outlook: &Outlook) -> Option<Contents> {
+        S::deserialize(params).ok()?.contents(outlook)
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ use crate::figures::{Column, Guide, Mark, Plot, Results, Split, TableDescription
 use crate::finite_size::Point;
 use crate::finite_size::bkt::fit_transition;
 use crate::formats::{Row, Table};
-use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::stage::{About, Contents, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::Estimate;
 use crate::system::System;
 use crate::systems;
@@ -71,6 +71,14 @@ impl Stage for Bkt {
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         over_sizes::check(surroundings, refuse_other_systems)
+    }
+
+    fn contents(&self, _: &Outlook) -> Option<Contents> {
+        let contents = Contents::default()
+            .numbers(["t_bkt", "t_bkt_error", "chi2_per_dof"])
+            .columns(CURVES, ["size", "temperature", "in_fit"])
+            .estimates(CURVES, ["helicity"]);
+        Some(contents)
     }
 
     fn run(&self, job: &Job) -> Result<()> {

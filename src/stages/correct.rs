@@ -15,7 +15,7 @@ use super::survey::Weighted;
 use crate::figures::{Better, Column, Mark, Plot, Results, TableDescription};
 use crate::formats::{Configurations, ConfigurationsWriter, LOG_DENSITY, LOG_WEIGHT, Manifest, Row, Table, npy};
 use crate::random::{self, Stream};
-use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::stage::{About, Contents, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::{BLOCKS, Doubt, Estimate, block_of, integrated_time, relative_weights};
 
 const EFFICIENCY: &str = "efficiency.csv";
@@ -202,6 +202,15 @@ impl Stage for Correct {
             outlook::storing(samples.map(|samples| Manifest { density: false, weights, ..samples.clone() }), 5e-9);
         outlook.provides.push(Sort::Table);
         Ok(outlook)
+    }
+
+    fn contents(&self, _: &Outlook) -> Option<Contents> {
+        let contents = Contents::default()
+            .numbers(["ess", "least_ess", "acceptance"])
+            .columns(EFFICIENCY, ["size", "temperature", "samples", "ess", "effective_samples", "acceptance"])
+            .columns(EFFICIENCY, ["autocorrelation_time", INDEPENDENT])
+            .estimates(EFFICIENCY, ["free_energy"]);
+        Some(contents)
     }
 
     fn run(&self, job: &Job) -> Result<()> {

@@ -9,7 +9,7 @@ use super::over_sizes::{self, INPUT};
 use crate::figures::{Column, Mark, Plot, Results, Split, TableDescription};
 use crate::finite_size::crossing::{Crossing, Lattice, find_critical_point};
 use crate::formats::{Row, Table};
-use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::stage::{About, Contents, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::Estimate;
 use crate::system::System;
 use crate::systems::{self, Transition};
@@ -102,6 +102,16 @@ impl Stage for BinderCrossing {
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
         over_sizes::check(surroundings, refuse_bkt)
+    }
+
+    fn contents(&self, _: &Outlook) -> Option<Contents> {
+        let contents = Contents::default()
+            .numbers(["t_c", "t_c_error", "eta", "eta_error"])
+            .columns(CURVES, ["size", "temperature"])
+            .estimates(CURVES, ["binder", "scaled_chi"])
+            .columns(CROSSINGS, ["smaller_size", "size"])
+            .estimates(CROSSINGS, ["crossing"]);
+        Some(contents)
     }
 
     fn run(&self, job: &Job) -> Result<()> {

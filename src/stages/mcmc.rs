@@ -16,7 +16,7 @@ use crate::figures::{Results, TableDescription};
 use crate::formats::{ConfigurationsWriter, Manifest, Row, Source, Table};
 use crate::measure::Meter;
 use crate::monte_carlo::{Algorithm, Diagnostics, Request, Shard};
-use crate::stage::{About, Job, Outlook, Problem, Sort, Stage, Surroundings, Withheld};
+use crate::stage::{About, Contents, Job, Outlook, Problem, Sort, Stage, Surroundings, Withheld};
 use crate::system::{SIZES, System};
 use crate::systems::observables::{ENERGY, MAGNETIZATION};
 use crate::systems::updates::Start;
@@ -175,6 +175,14 @@ impl Stage for Mcmc {
         outlook.to_store_less = Some("ask for fewer samples, set `keep: false`");
         outlook.provides.push(Sort::Table);
         Ok(outlook)
+    }
+
+    fn contents(&self, _: &Outlook) -> Option<Contents> {
+        let contents = observables::contents(&self.system)
+            .columns(DIAGNOSTICS, ["size", "temperature", "algorithm", "samples", "chains", "burn_in", "thin"])
+            .columns(DIAGNOSTICS, ["acceptance", "autocorrelation_energy", "autocorrelation_magnetization"])
+            .columns(DIAGNOSTICS, ["correlation_noise", INDEPENDENT, "start"]);
+        Some(contents)
     }
 
     fn run(&self, job: &Job) -> Result<()> {

@@ -12,7 +12,8 @@ use super::survey::Weighted;
 use crate::figures::{Mark, Plot, Results, TableDescription};
 use crate::formats::{Row, Table};
 use crate::measure;
-use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stage::{About, Contents, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::system::System;
 use crate::systems;
 use crate::systems::observables::Named;
 
@@ -38,6 +39,10 @@ impl Stage for Observables {
         Ok(outlook::measuring(surroundings.manifest("samples")))
     }
 
+    fn contents(&self, outlook: &Outlook) -> Option<Contents> {
+        Some(contents(&outlook.manifest.as_ref()?.system))
+    }
+
     fn run(&self, job: &Job) -> Result<()> {
         let samples = Weighted::open(job.input("samples")?)?;
         let counter = Counter::new(job, samples.total_samples());
@@ -61,6 +66,14 @@ pub fn description() -> TableDescription {
         plots: drawn.map(|column| Plot::against_temperature(column, Mark::Bars)).collect(),
         ..TableDescription::default()
     }
+}
+
+/// The columns that [`write`] gives a system.
+pub fn contents(system: &System) -> Contents {
+    Contents::default()
+        .columns(OBSERVABLES, ["size", "temperature"])
+        .estimates(OBSERVABLES, measure::Observables::names(system))
+        .columns(OBSERVABLES, system.states().is_none().then_some("kappa"))
 }
 
 /// Writes `observables.csv`, and adds to `notes` the reason for whatever is NaN in it.

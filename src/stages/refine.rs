@@ -18,7 +18,7 @@ use crate::measure::Meter;
 use crate::monte_carlo::{Algorithm, Chains, random_angles};
 use crate::random::{self, Stream};
 use crate::simd::LANES;
-use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use crate::stage::{About, Contents, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 use crate::stats::{BLOCKS, Moments, Worth};
 use crate::systems;
 
@@ -199,6 +199,12 @@ impl Stage for Refine {
         let mut outlook = outlook::storing(refined, 3e-9 * (self.sweeps + 2) as f64);
         outlook.provides.push(Sort::Table);
         Ok(outlook)
+    }
+
+    fn contents(&self, outlook: &Outlook) -> Option<Contents> {
+        let meter = Meter::new(&outlook.manifest.as_ref()?.system);
+        let places = Contents::default().columns(RELAXATION, ["size", "temperature", "start", "sweep"]);
+        Some(places.estimates(RELAXATION, meter.shown().map(|(_, name)| name)))
     }
 
     fn run(&self, job: &Job) -> Result<()> {

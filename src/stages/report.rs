@@ -17,7 +17,7 @@ impl Stage for Report {
     fn about() -> About {
         About {
             name: "report".into(),
-            version: 3,
+            version: 4,
             description: "An HTML page that works offline, states the findings and draws whatever its inputs hold"
                 .into(),
             inputs: vec![Port::many("results", Sort::Any)],
@@ -28,7 +28,7 @@ impl Stage for Report {
     }
 
     fn check(&mut self, surroundings: &Surroundings) -> Result<Outlook, Problem> {
-        surroundings.stages.iter().try_for_each(|listed| self.0.check(listed))?;
+        surroundings.listing.iter().try_for_each(|listing| self.0.check(listing))?;
         Ok(Outlook::default())
     }
 

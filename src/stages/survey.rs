@@ -47,6 +47,12 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// The names of a system's series.
+    pub fn followed(system: &System) -> Vec<&'static str> {
+        let meter = Meter::new(system);
+        FOLLOWED.into_iter().filter(|name| meter.shown().any(|(_, term)| term == *name)).collect()
+    }
+
     /// The energy per site of each sample.
     pub fn energy(&self) -> &[f64] {
         &self.series["energy"]

@@ -6,13 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
-use indexmap::IndexMap;
+use anyhow::Result;
 
 use super::objects::hash_file;
 use super::{Claim, Provenance, Recipe, Record};
 use crate::formats::files::files_under;
-use crate::stage::{SUMMARY, Summary};
+use crate::stage::{SUMMARY, Summary, summary};
 
 impl Claim<'_> {
     /// Stores the output as the result of the claimed key.
@@ -54,28 +53,7 @@ impl Claim<'_> {
     }
 }
 
+/// The numbers that are known.
 fn read_summary(path: &Path) -> Result<Summary> {
-    let Ok(bytes) = fs::read(path) else { return Ok(Summary::new()) };
-    let summary: IndexMap<String, Option<f64>> = serde_json::from_slice(&with_null_for_non_numbers(&bytes))
-        .with_context(|| format!("{SUMMARY} must be a flat map from name to number"))?;
-    Ok(summary.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
-}
-
-/// JSON has no word for a number that is not finite. Python's and C's become `null`, except inside a name.
-fn with_null_for_non_numbers(mut rest: &[u8]) -> Vec<u8> {
-    const WORDS: [&[u8]; 7] = [b"NaN", b"Infinity", b"-Infinity", b"nan", b"-nan", b"inf", b"-inf"];
-    let (mut json, mut in_string) = (Vec::new(), false);
-    while let Some(&byte) = rest.first() {
-        if !in_string && let Some(word) = WORDS.iter().find(|word| rest.starts_with(word)) {
-            json.extend(b"null");
-            rest = &rest[word.len()..];
-            continue;
-        }
-        in_string ^= byte == b'"';
-        // An escaped quote does not end its string.
-        let length = if byte == b'\\' { rest.len().min(2) } else { 1 };
-        json.extend(&rest[..length]);
-        rest = &rest[length..];
-    }
-    json
+    Ok(summary::read(path)?.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
 }

@@ -3,6 +3,7 @@
 mod declared;
 mod plotted;
 mod plugins;
+mod slips;
 mod terminal;
 
 use rand::{RngExt, SeedableRng};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -11,16 +11,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::join::Key;
+use super::origin::{self, Mention, Origin, Query};
+use super::source;
 use super::words::{Filter, Word, Words};
-use super::{Listed, check_stages, source};
 use crate::figures::{Better, Column};
+use crate::report::catalogue::Catalogue;
 use crate::report::names::Case;
 use crate::report::selection::Selection;
 use crate::report::study::Study;
-use crate::report::tables::{EVERYWHERE, Entry, Score};
+use crate::report::tables::{Entry, Score, prefix_of};
 use crate::stage::{Problem, SEED};
 use crate::stats::Repeats;
-use crate::text;
 
 /// A column's name, or a map with more.
 #[derive(Serialize, Deserialize)]
@@ -75,8 +76,6 @@ pub struct Complete<'t> {
 pub struct Filled {
     pub column: Column,
     pub cells: Vec<Cell>,
-    /// The axes and columns that `where` could have meant.
-    pub known: Vec<String>,
 }
 
 pub struct Cell {
@@ -89,35 +88,40 @@ impl Complete<'_> {
         &self.own.column.0
     }
 
-    /// A built-in summary's numbers are known in advance. The columns of tables are not.
-    pub fn check(&self, listed: &Listed) -> Result<(), Problem> {
-        check_stages(self.stages, listed)?;
-        let has_one_row = self.own.file.is_none() && self.own.mean_over.is_none() && self.filter.is_empty();
-        let described: Option<Vec<_>> = self.stages.0.iter().map(|stage| listed[stage.as_str()]).collect();
-        let Some(described) =
-            described.filter(|all| has_one_row && all.iter().all(|results| !results.summary.is_empty()))
-        else {
-            return Ok(());
+    pub fn origin(&self, catalogue: &Catalogue) -> Result<Option<Origin>, Problem> {
+        let offer = catalogue.offer(&self.stages.0)?;
+        origin::check_labels(&self.own.filter, &offer, catalogue)?;
+        let query = Query {
+            column: Mention { key: "column", name: self.name() },
+            file: self.own.file.as_ref(),
+            mean_over: self.own.mean_over.as_ref(),
+            mentions: Mention::all("where", self.own.filter.keys()).collect(),
+            inherited: self.filter.keys().collect(),
         };
-        let name = self.name().trim_end_matches("_error");
-        let known = described.iter().flat_map(|results| &results.summary).map(|column| &column.name).collect_vec();
-        // Only a near miss is surely a slip: a table of one row may have the name.
-        let is_near = |known: &&String| (1..=2).contains(&strsim::damerau_levenshtein(known, name)) && name.len() > 4;
-        if known.iter().any(is_near) && described.iter().all(|results| results.summary_column(name).is_none()) {
-            let cause = format!("`{}` has no number `{name}`", self.stages.0.join("`, `"));
-            return Err(Problem::new("column", cause, text::suggest(name, known)));
+        let origin = query.origin(&offer)?;
+        if self.filter.contains_key(SEED) && origin.as_ref().is_some_and(|origin| origin.file.is_none()) {
+            let cause = format!("`{}` is a number of the summary, and so averaged over all seeds", self.name());
+            return Err(Problem::new("where", cause, "choose seeds with the report's `only`, not with `where`"));
         }
-        Ok(())
+        Ok(origin)
     }
 
-    pub fn fill(&self, study: &Study, entries: &HashMap<&Case, &Entry>) -> Result<Filled> {
-        let cases = source::cases(study, self.stages, &self.filter)?;
-        let axes = source::axes(study, &cases);
-        let filters_rows = self.own.filter.keys().any(|name| !axes.contains(name));
-        let needs_table = self.own.mean_over.is_some() || filters_rows;
-        let mut filled = match source::file(study, &cases, self.own.file.as_ref(), self.name(), needs_table)? {
-            Some(file) => self.tabulated(study, &cases, &file)?,
-            None => self.summarised(study, &cases, entries)?,
+    /// Whether the column has a number of its own in a zone. Only a summary knows zones.
+    pub fn has_zone(&self, origin: &Origin, zone: &str) -> bool {
+        origin.file.is_none() && origin.names.contains(&format!("{}{}", prefix_of(zone), self.name()))
+    }
+
+    pub fn fill(
+        &self,
+        study: &Study,
+        cases: &[&Case],
+        origin: &Origin,
+        entries: &HashMap<&Case, &Entry>,
+    ) -> Result<Filled> {
+        let is_zoned = self.zones.iter().any(|Word(zone)| self.has_zone(origin, zone));
+        let mut filled = match &origin.file {
+            Some(file) => self.tabulated(study, cases, file)?,
+            None => self.summarised(study, cases, is_zoned, entries)?,
         };
         filled.column = study.names.column(&filled.column);
         let column = &mut filled.column;
@@ -130,39 +134,27 @@ impl Complete<'_> {
         Ok(filled)
     }
 
-    fn summarised(&self, study: &Study, cases: &[&Case], entries: &HashMap<&Case, &Entry>) -> Result<Filled> {
-        ensure!(
-            !self.filter.contains_key(SEED),
-            "a summary is averaged over all seeds; choose some with the report's `only`"
-        );
+    fn summarised(
+        &self,
+        study: &Study,
+        cases: &[&Case],
+        is_zoned: bool,
+        entries: &HashMap<&Case, &Entry>,
+    ) -> Result<Filled> {
         let plain = Column::new(self.name(), self.name());
         let (prefix, described) = study.results_of(&cases[0].stage).summary_column(self.name()).unwrap_or(("", &plain));
         let entries = cases.iter().filter_map(|case| entries.get(case)).collect_vec();
-        let cells_with = |prefix: &str, zone: Option<&String>| {
-            let scores = entries.iter().filter_map(|entry| Score::of(entry, prefix, described));
-            scores.map(|score| Cell { zone: zone.cloned(), score }).collect_vec()
-        };
-        let has_zones = entries
-            .iter()
-            .flat_map(|entry| entry.values.keys())
-            .any(|name| name.ends_with(&format!("_{}", self.name())));
+        let zones = if is_zoned { self.zones.iter().map(|zone| Some(&zone.0)).collect() } else { vec![None] };
         let mut cells = Vec::new();
-        for Word(zone) in self.zones.iter().filter(|_| has_zones) {
-            let own = cells_with(&if zone == EVERYWHERE { String::new() } else { format!("{zone}_") }, Some(zone));
-            if own.is_empty() {
-                return Err(source::nothing_left(study, format!("`{}` is not known in a zone `{zone}`", self.name())));
-            }
-            cells.extend(own);
+        for (zone, entry) in zones.into_iter().cartesian_product(entries) {
+            let prefix = zone.map(|zone| prefix_of(zone)).unwrap_or_default() + prefix;
+            cells.extend(Score::of(entry, &prefix, described).map(|score| Cell { zone: zone.cloned(), score }));
         }
-        if cells.is_empty() {
-            cells = cells_with(prefix, None);
-        }
-        Ok(Filled { column: study.names.in_zone(described, prefix), cells, known: source::axes(study, cases) })
+        Ok(Filled { column: study.names.in_zone(described, prefix), cells })
     }
 
     fn tabulated(&self, study: &Study, cases: &[&Case], file: &str) -> Result<Filled> {
         let rows = Selection::read(study, cases, Some(file), &[])?;
-        let known = source::known_names(study, cases, &rows);
         let tables = study.results_of(&cases[0].stage).tables.iter().filter(|table| table.file == file);
         let drawn = tables.flat_map(|table| &table.plots).map(|plot| &plot.y).find(|column| column.name == self.name());
         // A definition speaks of the summary's mean.
@@ -170,7 +162,7 @@ impl Complete<'_> {
             || Column::new(self.name(), self.name()),
             |drawn| Column { definition: String::new(), ..drawn.clone() },
         );
-        let (repeated, mut cells) = (source::repeated(self.own.mean_over.as_ref(), &rows)?, Vec::new());
+        let (repeated, mut cells) = (source::repeated(self.own.mean_over.as_ref()), Vec::new());
         for (case, rows) in source::filtered(study, rows, &self.filter)?.by_case() {
             let Some(estimate) = rows.mean(self.name(), &repeated)? else { continue };
             let ceiling = column.ceiling.as_ref().map(|name| rows.mean(name, &repeated)).transpose()?.flatten();
@@ -186,7 +178,7 @@ impl Complete<'_> {
             };
             cells.push(Cell { zone: None, score });
         }
-        Ok(Filled { column, cells, known })
+        Ok(Filled { column, cells })
     }
 
     /// Each cell with the key of its row. An axis that the column's own `where` pins is not in it, so that columns of

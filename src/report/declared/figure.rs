@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::panel::{MOST_PANELS, Panel};
 use super::words::Word;
-use super::{Listed, source, within};
+use super::{check_each, source};
+use crate::report::catalogue::Catalogue;
 use crate::report::curves::Plotter;
 use crate::report::names::Contrast;
 use crate::report::plotting::{Figure, Layout, Palette};
@@ -33,7 +34,11 @@ pub struct DeclaredFigure {
 }
 
 impl DeclaredFigure {
-    pub fn check(&self, listed: &Listed) -> Result<(), Problem> {
+    pub fn stages(&self) -> impl Iterator<Item = &String> {
+        self.panels.iter().flat_map(|panel| &panel.stage.0)
+    }
+
+    pub fn check(&self, catalogue: &Catalogue) -> Result<(), Problem> {
         if !(1..=MOST_PANELS).contains(&self.panels.iter().map(|panel| panel.y.0.len()).sum()) {
             return Err(Problem::new(
                 "panels",
@@ -47,17 +52,14 @@ impl DeclaredFigure {
             let advice = format!("give each column at least {NARROWEST_PANEL} mm, and the figure at most 1000");
             return Err(Problem::new(if self.width.is_some() { "width" } else { "columns" }, cause, advice));
         }
-        for (place, panel) in self.panels.iter().enumerate() {
-            panel.check(listed).map_err(|problem| within(&format!("panels.{place}"), problem))?;
-        }
-        Ok(())
+        check_each("panels", &self.panels, |panel| panel.check(catalogue))
     }
 
-    pub fn draw(&self, study: &Study, palette: &mut Palette) -> Result<Figure> {
+    pub fn draw(&self, study: &Study, catalogue: &Catalogue, palette: &mut Palette) -> Result<Figure> {
         let mut all = Vec::new();
         for panel in &self.panels {
             for y in &panel.y.0 {
-                all.push(panel.series(study, y)?);
+                all.push(panel.series(study, catalogue, y)?);
             }
         }
         // One legend serves all panels, so a model has one label in all, whichever stage has measured it.

@@ -1,8 +1,9 @@
-//! What an experiment file asks of its report, and the checks that need no results.
+//! What an experiment file asks of its report, and the checks of it before any job starts.
 
 mod column;
 mod figure;
 mod join;
+mod origin;
 mod panel;
 mod section;
 mod source;
@@ -11,18 +12,18 @@ mod words;
 
 use std::collections::{BTreeMap, HashSet};
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::catalogue::Catalogue;
 use super::claims::Claim;
 use super::names::Names;
 use super::tables::Published;
-use crate::figures::Results;
-use crate::stage::Problem;
-use crate::text;
+use crate::stage::{Listing, Problem};
 use figure::DeclaredFigure;
 use table::DeclaredTable;
-use words::{Word, Words};
+use words::Word;
 
 pub(super) use section::section;
 
@@ -43,30 +44,41 @@ pub struct Wishes {
     /// A list of {source, stage, axes, size, values}: numbers from the literature, each shown under the measured row that it matches.
     #[serde(default)]
     pub(super) published: Vec<Published>,
-    /// A list of {says, stage, higher, lower, columns}: statements that one row beats another, each given a verdict over seeds.
+    /// A list of {says, stage, higher, lower, columns}: statements that one row has higher values than another, each given a verdict over seeds.
     #[serde(default)]
     pub(super) claims: Vec<Claim>,
 }
-
-/// The stages that a report lists, each with what its kind says of its results, if that is all there is to say.
-pub type Listed<'a> = BTreeMap<&'a str, Option<&'a Results>>;
 
 impl Wishes {
     pub(super) fn names(&self) -> Names {
         Names::for_readers(self.labels.iter().map(|(name, label)| (name.clone(), label.0.clone())).collect())
     }
 
-    pub fn check(&self, listed: &Listed) -> Result<(), Problem> {
+    /// The stages that its tables and figures are made from.
+    fn drawn_stages(&self) -> IndexSet<String> {
+        let of_tables = self.tables.iter().flat_map(DeclaredTable::stages);
+        of_tables.chain(self.figures.iter().flat_map(DeclaredFigure::stages)).cloned().collect()
+    }
+
+    pub fn check(&self, listing: &Listing) -> Result<(), Problem> {
         check_names("tables", self.tables.iter().map(|table| &table.name))?;
         check_names("figures", self.figures.iter().map(|figure| &figure.name))?;
-        for (place, table) in self.tables.iter().enumerate() {
-            table.check(listed).map_err(|problem| within(&format!("tables.{place}"), problem))?;
-        }
-        for (place, figure) in self.figures.iter().enumerate() {
-            figure.check(listed).map_err(|problem| within(&format!("figures.{place}"), problem))?;
-        }
-        Ok(())
+        let mut named = self.drawn_stages();
+        named.extend(self.claims.iter().map(Claim::stage).chain(self.published.iter().map(Published::stage)));
+        let catalogue = &Catalogue::foreseen(listing, &named);
+        check_each("tables", &self.tables, |table| table.check(catalogue))?;
+        check_each("figures", &self.figures, |figure| figure.check(catalogue))?;
+        check_each("claims", &self.claims, |claim| claim.check(catalogue))?;
+        check_each("published", &self.published, |published| published.check(catalogue))
     }
+}
+
+/// Checks the items of the list under `key`.
+fn check_each<T>(key: &str, items: &[T], check: impl Fn(&T) -> Result<(), Problem>) -> Result<(), Problem> {
+    for (place, item) in items.iter().enumerate() {
+        check(item).map_err(|problem| within(&format!("{key}.{place}"), problem))?;
+    }
+    Ok(())
 }
 
 fn within(outer: &str, problem: Problem) -> Problem {
@@ -90,13 +102,4 @@ fn check_names<'a>(list: &str, names: impl Iterator<Item = &'a Word>) -> Result<
         }
     }
     Ok(())
-}
-
-fn check_stages(stages: &Words, listed: &Listed) -> Result<(), Problem> {
-    if stages.0.is_empty() {
-        return Err(Problem::new("stage", "`stage` names no stage", "name one, or a list of them"));
-    }
-    let Some(unknown) = stages.0.iter().find(|stage| !listed.contains_key(stage.as_str())) else { return Ok(()) };
-    let advice = format!("add it to `inputs.results`; or {}", text::suggest(unknown, listed.keys()));
-    Err(Problem::new("stage", format!("`{unknown}` is not among the report's inputs"), advice))
 }

@@ -7,11 +7,13 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::origin::{self, Mention, Query};
+use super::source;
 use super::words::{Filter, Word, Words};
-use super::{Listed, check_stages, source};
 use crate::figures::{Column, Mark, Plot, Results, Split, TEMPERATURE};
+use crate::report::catalogue::Catalogue;
 use crate::report::curves::{Plotter, Request};
-use crate::report::names::{Case, Names};
+use crate::report::names::Names;
 use crate::report::plotting::{Axis, Chart};
 use crate::report::selection::Selection;
 use crate::report::study::Study;
@@ -70,8 +72,10 @@ pub struct Series<'p, 's> {
 }
 
 impl Panel {
-    pub fn check(&self, listed: &Listed) -> Result<(), Problem> {
-        check_stages(&self.stage, listed)?;
+    pub fn check(&self, catalogue: &Catalogue) -> Result<(), Problem> {
+        let offer = catalogue.offer(&self.stage.0)?;
+        origin::check_labels(&self.filter, &offer, catalogue)?;
+        self.y.0.iter().try_for_each(|y| self.query(y).origin(&offer).map(drop))?;
         for (key, range, axis) in [("x_range", self.x_range, Logarithmic::X), ("y_range", self.y_range, Logarithmic::Y)]
         {
             let least = if self.is_logarithmic(axis) { 1e-100 } else { -1e100 };
@@ -91,28 +95,28 @@ impl Panel {
         self.x.as_ref().map_or(TEMPERATURE, |x| &x.0)
     }
 
-    /// Against an axis, `y` is the summary's if it has one of that name and nothing asks for a table.
-    fn file(&self, study: &Study, cases: &[&Case], y: &str) -> Result<Option<String>> {
-        let axes = source::axes(study, cases);
-        let mut named =
-            self.filter.keys().chain(&self.curves).chain(&self.for_each).map(String::as_str).chain([self.x()]);
-        let needs_table = self.mean_over.is_some() || named.any(|name| axes.iter().all(|axis| axis != name));
-        source::file(study, cases, self.file.as_ref(), y, needs_table)
+    /// The axes and columns along which its rows are laid out.
+    fn layout(&self) -> impl Iterator<Item = Mention<'_>> {
+        let splits = Mention::all("curves", &self.curves).chain(Mention::all("for_each", &self.for_each));
+        std::iter::once(Mention { key: "x", name: self.x() }).chain(splits)
     }
 
-    pub fn series<'s>(&self, study: &Study<'s>, y: &str) -> Result<Series<'_, 's>> {
-        let cases = source::cases(study, &self.stage, &self.filter)?;
-        let file = self.file(study, &cases, y)?;
-        let placed =
-            [("x", Some(self.x())), ("curves", self.curves.as_deref()), ("for_each", self.for_each.as_deref())];
-        let as_columns = placed.iter().filter_map(|(_, name)| *name).collect_vec();
-        let rows = Selection::read(study, &cases, file.as_deref(), &as_columns)?;
-        let known = source::known_names(study, &cases, &rows);
-        let filtering = self.filter.keys().map(|name| ("where", Some(name.as_str())));
-        for (key, name) in placed.into_iter().chain(filtering) {
-            name.map_or(Ok(()), |name| source::require(key, name, &known))?;
+    fn query<'q>(&'q self, y: &'q str) -> Query<'q> {
+        Query {
+            column: Mention { key: "y", name: y },
+            file: self.file.as_ref(),
+            mean_over: self.mean_over.as_ref(),
+            mentions: self.layout().chain(Mention::all("where", self.filter.keys())).collect(),
+            inherited: Vec::new(),
         }
-        let repeated = source::repeated(self.mean_over.as_ref(), &rows)?;
+    }
+
+    pub fn series<'s>(&self, study: &Study<'s>, catalogue: &Catalogue, y: &str) -> Result<Series<'_, 's>> {
+        let cases = source::cases(study, &self.stage, &self.filter)?;
+        let file = source::settled(study, self.query(y).origin(&catalogue.offer(&self.stage.0)?))?.file;
+        let as_columns = self.layout().map(|mention| mention.name).collect_vec();
+        let rows = Selection::read(study, &cases, file.as_deref(), &as_columns)?;
+        let repeated = source::repeated(self.mean_over.as_ref());
         let rows = source::filtered(study, rows, &self.filter)?;
         let plot = self.plot(&study.names, study.results_of(&cases[0].stage), file.as_deref(), y);
         let mut request = Request { repeated, ..Request::of(plot, &study.names) };

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::Wishes;
 use super::source::Empty;
+use crate::report::catalogue::Catalogue;
 use crate::report::plotting::Palette;
 use crate::report::section::{Section, TableFiles};
 use crate::report::study::Study;
@@ -12,8 +13,11 @@ use crate::text;
 
 pub fn section(wishes: &Wishes, study: &Study, palette: &mut Palette) -> Result<Section> {
     let mut section = Section::new("For the paper", "");
+    let stages = wishes.drawn_stages();
+    let catalogue = &Catalogue::of_results(study, &stages)?;
     for table in &wishes.tables {
-        let Some(board) = unless_empty(table.fill(study), &format!("the table `{}`", table.name.0), &mut section)?
+        let Some(board) =
+            unless_empty(table.fill(study, catalogue), &format!("the table `{}`", table.name.0), &mut section)?
         else {
             continue;
         };
@@ -24,8 +28,11 @@ pub fn section(wishes: &Wishes, study: &Study, palette: &mut Palette) -> Result<
             Some(files);
     }
     for figure in &wishes.figures {
-        let drawn =
-            unless_empty(figure.draw(study, palette), &format!("the figure `{}`", figure.name.0), &mut section)?;
+        let drawn = unless_empty(
+            figure.draw(study, catalogue, palette),
+            &format!("the figure `{}`", figure.name.0),
+            &mut section,
+        )?;
         section.figures.extend(drawn);
     }
     Ok(section)

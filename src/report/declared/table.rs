@@ -1,16 +1,20 @@
 //! A table that the experiment file declares: columns of several stages, joined on their models and axes.
 
 use anyhow::Result;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::column::{ColumnEntry, Complete, DeclaredColumn};
+use super::column::{ColumnEntry, Complete};
 use super::join::Join;
+use super::origin::{self, Origin};
 use super::words::{Filter, Word, Words};
-use super::{Listed, check_stages, source, within};
+use super::{source, within};
+use crate::report::catalogue::{Catalogue, Offer};
 use crate::report::study::Study;
-use crate::report::tables::Scoreboard;
+use crate::report::tables::{EVERYWHERE, Scoreboard};
 use crate::stage::Problem;
+use crate::text;
 
 const MOST_COLUMNS: usize = 40;
 
@@ -33,12 +37,25 @@ pub struct DeclaredTable {
 }
 
 impl DeclaredTable {
-    fn complete<'t>(&'t self, own: &'t DeclaredColumn) -> Option<Complete<'t>> {
-        let filter = self.filter.clone().into_iter().chain(own.filter.clone()).collect();
-        Some(Complete { own, stages: own.stage.as_ref().or(self.stage.as_ref())?, filter, zones: &self.zones })
+    pub fn stages(&self) -> impl Iterator<Item = &String> {
+        let of_columns = self.columns.iter().filter_map(|ColumnEntry(own)| own.stage.as_ref());
+        self.stage.iter().chain(of_columns).flat_map(|stages| &stages.0)
     }
 
-    pub fn check(&self, listed: &Listed) -> Result<(), Problem> {
+    fn complete_columns(&self) -> Result<Vec<Complete<'_>>, Problem> {
+        let mut columns = Vec::new();
+        for (place, ColumnEntry(own)) in self.columns.iter().enumerate() {
+            let Some(stages) = own.stage.as_ref().or(self.stage.as_ref()) else {
+                let cause = format!("the column `{}` has no stage", own.column.0);
+                return Err(Problem::new(&format!("columns.{place}"), cause, "give it or its table a `stage`"));
+            };
+            let filter = self.filter.clone().into_iter().chain(own.filter.clone()).collect();
+            columns.push(Complete { own, stages, filter, zones: &self.zones });
+        }
+        Ok(columns)
+    }
+
+    pub fn check(&self, catalogue: &Catalogue) -> Result<(), Problem> {
         if !(1..=MOST_COLUMNS).contains(&self.columns.len()) {
             return Err(Problem::new(
                 "columns",
@@ -46,27 +63,60 @@ impl DeclaredTable {
                 "add one, or split it",
             ));
         }
-        self.stage.iter().try_for_each(|stages| check_stages(stages, listed))?;
-        for (place, ColumnEntry(own)) in self.columns.iter().enumerate() {
-            let cause = format!("the column `{}` has no stage", own.column.0);
-            let complete = self.complete(own).ok_or_else(|| Problem::new("", cause, "give it or its table a `stage`"));
-            complete
-                .and_then(|column| column.check(listed))
-                .map_err(|problem| within(&format!("columns.{place}"), problem))?;
-        }
-        Ok(())
+        self.stage.iter().try_for_each(|stages| catalogue.offer(&stages.0).map(drop))?;
+        self.origins(&self.complete_columns()?, catalogue).map(drop)
     }
 
-    pub fn fill(&self, study: &Study) -> Result<Scoreboard> {
+    /// Refuses every name that is not there. Without an answer, only the results can tell of some column.
+    fn origins(&self, columns: &[Complete], catalogue: &Catalogue) -> Result<Option<Vec<Origin>>, Problem> {
+        let mut origins = Vec::new();
+        for (place, column) in columns.iter().enumerate() {
+            origins.push(column.origin(catalogue).map_err(|problem| within(&format!("columns.{place}"), problem))?);
+        }
+        let offer = catalogue.offer(&self.stages().unique().cloned().collect_vec())?;
+        origin::check_labels(&self.filter, &offer, catalogue)?;
+        let Some(origins) = origins.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+        self.check_filter(&origins, &offer)?;
+        self.check_zones(columns, &origins, &offer)?;
+        Ok(Some(origins))
+    }
+
+    /// What the whole table is filtered on must concern at least one of its columns.
+    fn check_filter(&self, origins: &[Origin], offer: &Offer) -> Result<(), Problem> {
+        let in_files = origins.iter().filter(|origin| origin.file.is_some()).flat_map(|origin| &origin.names);
+        let is_known = |name: &String| offer.is_like_axis(name) || in_files.clone().contains(name);
+        let Some(name) = self.filter.keys().find(|name| !is_known(name)) else { return Ok(()) };
+        let tables = offer.contents.iter().flat_map(|contents| contents.tables.values()).flatten();
+        let advice = match tables.clone().contains(name) {
+            true => "the table's columns come from files without it, or from summaries; remove it".to_owned(),
+            false => origin::suggest(name, offer.axes.iter().chain(tables)),
+        };
+        let cause = format!("`where` names `{name}`, which is neither an axis nor a column there");
+        Err(Problem::new("where", cause, advice))
+    }
+
+    fn check_zones(&self, columns: &[Complete], origins: &[Origin], offer: &Offer) -> Result<(), Problem> {
+        let is_had = |zone: &str| columns.iter().zip(origins).any(|(column, origin)| column.has_zone(origin, zone));
+        let Some(Word(zone)) = self.zones.iter().find(|Word(zone)| !is_had(zone)) else { return Ok(()) };
+        let zones = [offer.zones(), vec![EVERYWHERE.to_owned()]].concat();
+        let advice = match zones.contains(zone) {
+            true => "only a summary's numbers have zones; a `where` on rows, or `mean_over`, reads a file".to_owned(),
+            false => text::suggest(zone, zones),
+        };
+        Err(Problem::new("zones", format!("none of the table's columns is known in a zone `{zone}`"), advice))
+    }
+
+    pub fn fill(&self, study: &Study, catalogue: &Catalogue) -> Result<Scoreboard> {
+        let columns = self.complete_columns()?;
+        let cases: Vec<_> =
+            columns.iter().map(|column| source::cases(study, column.stages, &column.filter)).try_collect()?;
+        let origins = source::settled(study, self.origins(&columns, catalogue))?;
         let entries = study.comparison.entries.iter().map(|entry| (&entry.case, entry)).collect();
-        let (mut join, mut known) = (Join::default(), Vec::new());
-        for column in self.columns.iter().filter_map(|ColumnEntry(own)| self.complete(own)) {
-            let filled = column.fill(study, &entries)?;
-            column.own.filter.keys().try_for_each(|name| source::require("where", name, &filled.known))?;
-            known.extend(filled.known);
+        let mut join = Join::default();
+        for (column, cases, origin) in itertools::izip!(&columns, &cases, &origins) {
+            let filled = column.fill(study, cases, origin, &entries)?;
             join.add(filled.column, column.keyed(study, filled.cells))?;
         }
-        self.filter.keys().try_for_each(|name| source::require("where", name, &known))?;
         let mut board = join.finish();
         if board.lines.is_empty() {
             return Err(source::Empty("none of its numbers is known".to_owned()).into());

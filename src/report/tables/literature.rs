@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::report::catalogue::{Catalogue, Offer};
 use crate::report::names::Case;
+use crate::stage::{Problem, SEED};
 use crate::text;
 
 /// A label for each of some axes.
@@ -15,6 +17,22 @@ pub type Labels = BTreeMap<String, Value>;
 pub fn selects(stage: &Value, axes: &Labels, case: &Case) -> bool {
     text::label(stage) == case.stage
         && axes.iter().all(|(axis, label)| case.axes.get(axis) == Some(&text::label(label)))
+}
+
+/// Refuses labels under the key `field` that could select no row of a stage.
+pub fn check_labels(field: &str, labels: &Labels, offer: &Offer, catalogue: &Catalogue) -> Result<(), Problem> {
+    for (axis, label) in labels {
+        if axis == SEED {
+            let advice = "remove it, or choose seeds with the report's `only`";
+            return Err(Problem::new(field, "a row is the mean over all seeds, so `seed` selects none", advice));
+        }
+        if !offer.axes.contains(axis) {
+            let advice = text::suggest(axis, offer.axes.iter().filter(|axis| *axis != SEED));
+            return Err(Problem::new(field, format!("{} has no axis `{axis}`", offer.stages), advice));
+        }
+        catalogue.check_label(field, axis, &text::label(label))?;
+    }
+    Ok(())
 }
 
 /// Numbers from the literature, for one row of the comparison.
@@ -36,6 +54,16 @@ pub struct Published {
 }
 
 impl Published {
+    pub fn stage(&self) -> String {
+        text::label(&self.stage)
+    }
+
+    pub fn check(&self, catalogue: &Catalogue) -> Result<(), Problem> {
+        let offer = catalogue.offer(&[self.stage()])?;
+        check_labels("axes", &self.axes, &offer, catalogue)?;
+        self.values.keys().try_for_each(|name| offer.check_number("values", name))
+    }
+
     /// Its source and its number for one column of a case, whose lattice has the size that `size_of` gives.
     pub fn value_for(
         &self,

@@ -10,8 +10,8 @@ mod tabulate;
 
 pub use comparison::{Comparison, Descriptions, Entry, Summarised};
 pub use latex::latex;
-pub use literature::{Labels, Published, selects};
+pub use literature::{Labels, Published, check_labels, selects};
 pub use precision::Precision;
-pub use scoreboard::{EVERYWHERE, Line, Rivals, Score, Scoreboard, Shown};
+pub use scoreboard::{EVERYWHERE, Line, Rivals, Score, Scoreboard, Shown, prefix_of};
 pub use sheet::{Role, Row, Sheet};
 pub use tabulate::{Format, csv_text, spreadsheet_text};

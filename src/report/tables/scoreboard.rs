@@ -17,6 +17,11 @@ fn zone_of(prefix: &str) -> &str {
     prefix.strip_suffix('_').unwrap_or(EVERYWHERE)
 }
 
+/// What stands before the names of a zone's numbers.
+pub fn prefix_of(zone: &str) -> String {
+    if zone == EVERYWHERE { String::new() } else { format!("{zone}_") }
+}
+
 /// One cell.
 #[derive(Clone)]
 pub struct Score {

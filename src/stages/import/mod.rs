@@ -19,7 +19,7 @@ use super::temperatures::Temperatures;
 use super::{outlook, yes};
 use crate::formats::npy::{self, Element};
 use crate::formats::{Manifest, Source};
-use crate::stage::{About, Job, Outlook, Outside, Problem, Stage, Surroundings};
+use crate::stage::{About, Contents, Job, Outlook, Outside, Problem, Stage, Surroundings};
 use crate::system::System;
 use archive::{Archive, FileTemperatures};
 use copy::Copier;
@@ -183,6 +183,10 @@ impl Stage for Import {
         self.temperatures = Some(Temperatures(manifest.temperatures.to_vec()));
         let outside = [("path".to_owned(), Outside::whole(Outside::locate(surroundings.project, &self.path)))].into();
         Ok(Outlook { outside, ..outlook::storing(Some(manifest), 5e-9) })
+    }
+
+    fn contents(&self, _: &Outlook) -> Option<Contents> {
+        Some(Contents::default())
     }
 
     fn run(&self, job: &Job) -> Result<()> {

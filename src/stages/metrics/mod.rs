@@ -7,18 +7,19 @@ mod yardstick;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::counter::Counter;
 use super::notes::Notes;
-use super::survey::Weighted;
+use super::survey::{Survey, Weighted};
 use super::temperatures::Temperatures;
 use super::{equilibrium, outlook};
 use crate::formats::marks::Marks;
 use crate::formats::{Manifest, Table, position_of};
-use crate::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::stage::{About, Contents, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::Estimate;
 use scores::{Scored, Scoring};
 
@@ -139,6 +140,28 @@ impl Stage for Metrics {
             self.check_pair(samples, reference)?;
         }
         Ok(outlook::measuring(samples))
+    }
+
+    fn contents(&self, outlook: &Outlook) -> Option<Contents> {
+        let system = &outlook.manifest.as_ref()?.system;
+        let scores = figures::all_scores();
+        let names = scores.iter().map(|score| &score.name).collect_vec();
+        let ceilings = scores.iter().flat_map(|score| &score.ceiling).collect_vec();
+        let mut contents = Contents::default()
+            .columns(METRICS, ["size", "temperature", "samples", "reference_samples", "effective_samples"])
+            .estimates(METRICS, &names)
+            .columns(METRICS, ceilings.iter().copied())
+            .columns(HISTOGRAMS, ["size", "temperature", "observable", "centre", "width", "samples", "reference"]);
+        for side in ["", "reference_"] {
+            for name in Survey::followed(system) {
+                contents = contents.columns(METRICS, [format!("{side}{name}"), format!("{side}{name}_spread")]);
+            }
+            contents = contents.columns(METRICS, system.states().is_none().then(|| format!("{side}kappa")));
+        }
+        for prefix in std::iter::once(String::new()).chain(self.zones.keys().map(|zone| format!("{zone}_"))) {
+            contents = contents.numbers(names.iter().chain(&ceilings).map(|name| format!("{prefix}{name}")));
+        }
+        Some(contents)
     }
 
     fn run(&self, job: &Job) -> Result<()> {

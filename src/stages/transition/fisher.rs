@@ -5,10 +5,11 @@ use std::sync::Mutex;
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::TRANSITION;
 use crate::figures::{Column, Mark, Plot, Reference};
 use crate::formats::{Row, TEMPERATURE_TOLERANCE, Table};
 use crate::models::{Autoregressive, Request, Response, Samples, Trained};
-use crate::stage::Job;
+use crate::stage::{Contents, Job};
 use crate::stages::counter::Counter;
 use crate::stages::notes::Notes;
 use crate::stats::{BLOCKS, Estimate, Worth, block_of, relative_weights};
@@ -19,6 +20,10 @@ const FISHER: &str = "fisher";
 const TRUE_FISHER: &str = "true_fisher";
 /// Temperatures are measured together as long as they have no more samples than this.
 const SAMPLES_AT_ONCE: usize = 1 << 20;
+
+pub fn contents() -> Contents {
+    Contents::default().columns(TRANSITION, ["size", "temperature"]).estimates(TRANSITION, [FISHER, TRUE_FISHER])
+}
 
 pub fn plot() -> Plot {
     let label = "N × specific heat / T²".into();

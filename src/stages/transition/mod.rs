@@ -17,7 +17,7 @@ use super::{outlook, whole};
 use crate::figures::{Column, Mark, Plot, Results, TableDescription};
 use crate::formats::{Manifest, Row, Table};
 use crate::models::{self, Autoregressive, Differences, Family, Gan, Request, Trained};
-use crate::stage::{About, Capabilities, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
+use crate::stage::{About, Capabilities, Contents, Job, Outlook, Port, Problem, Sort, Stage, Summary, Surroundings};
 use crate::stats::{BLOCKS, Estimate, Worth};
 use crate::system::SIZES;
 
@@ -130,6 +130,17 @@ impl Stage for Transition {
         let sites = manifest.as_ref().map_or(16, |manifest| manifest.size).pow(2);
         let work = 5e-7 * (self.temperatures.0.len() * self.samples * sites) as f64;
         Ok(Outlook { provides: vec![Sort::Table], manifest: manifest.map(Arc::new), work, ..Outlook::default() })
+    }
+
+    fn contents(&self, outlook: &Outlook) -> Option<Contents> {
+        let [of_critics @ .., fisher] = measures().map(|column| column.name);
+        // Of the models that it reads, only the autoregressive one has a density.
+        let (measured, contents) = match outlook.manifest.as_ref()?.density {
+            true => (vec![fisher], fisher::contents()),
+            false => (of_critics.to_vec(), Contents::default().columns(TRANSITION, ["temperature"])),
+        };
+        let numbers = measured.iter().flat_map(|name| [name.clone(), format!("{name}{PEAK}")]);
+        Some(contents.numbers(numbers).estimates(TRANSITION, &measured))
     }
 
     fn run(&self, job: &Job) -> Result<()> {

@@ -5,7 +5,7 @@ use xyexp::formats::Table;
 use super::plotted::{only, panels, points};
 use crate::project::{FILE, Project};
 
-const STUDY: &str = "
+pub const STUDY: &str = "
 sweep: {size: [3, 4, 6], seed: [0, 1]}
 stages:
   data: {kind: mcmc, size: $size, temperatures: [10, 20], samples: 64}
@@ -79,39 +79,46 @@ fn columns_are_joined_on_their_models_and_any_column_is_drawn_against_an_axis() 
     );
 }
 
-#[test]
-fn a_slip_in_a_declaration_is_named_before_any_job_where_it_can_be_and_else_by_the_report() {
-    let project = Project::new(STUDY);
-    let with = |old: &str, new: &str| {
-        assert!(STUDY.contains(old));
-        project.write(FILE, STUDY.replacen(old, new, 1));
-        project.xyexp("run e.yaml")
-    };
-    with("{stage: corrected, column: ess", "{stage: raw, column: ess")
-        .exits(2)
-        .says(&["e.yaml:22:", "add it to `inputs.results`"]);
-    with("column: ess,", "column: acceptence,").exits(2).says(&["e.yaml:22:", "did you mean `acceptance`?"]);
-    with("name: means", "name: ESS").exits(2).says(&["e.yaml:27:", "two figures are named"]);
-    with("mean_over:", "mean_ovr:").exits(2).says(&["e.yaml:30:", "mean_ovr"]);
-    with("width: 140", "width: 14").exits(2).says(&["e.yaml:28:", "at least 40 mm"]);
-    with("log: xy}]", "log: xy, y_range: [0, 1]}]").exits(2).says(&["e.yaml:26:", "above zero"]);
-    assert!(!project.path("cache").exists());
+/// The table that one more declaration gives.
+fn declared(table: &str) -> Table {
+    let project =
+        Project::new(&STUDY.replace("    tables:\n", &format!("    tables:\n      - {{name: own, {table}}}\n")));
+    project.run("");
+    Table::read(&project.path("results/e/tables/own.csv")).unwrap()
+}
 
-    with("y: ess, log", "y: free_energi, log").exits(1).says(&["the figure `ess`", "did you mean `free_energy`?"]);
-    with("y: ess, log", "y: free_energy, log").exits(1).says(&[
-        "has 2 values of `free_energy`",
-        "`temperature`",
-        "mean_over",
-    ]);
-    with("mean_over: temperature", "mean_over: seed").exits(1).says(&["`seed`, which is no column"]);
-    with("{temperature: 10}", "{temperature: 11}").exits(1).says(&["no row has temperature = 11; there are 10, 20"]);
-    with("{temperature: 10}", "{temperature: 10, sise: 3}").exits(1).says(&["did you mean `size`?"]);
-    with("log: xy}]", "where: {size: 5}}]").exits(1).says(&["no job has size = 5"]);
-    // With an override that is no slip.
-    project.xyexp("run e.yaml --sweep size=3,4").exits(0).says(&["the figure `ess` is left out"]);
-    assert!(
-        project.path("results/e/figures/means.pdf").exists() && !project.path("results/e/figures/ess.pdf").exists()
+#[test]
+fn a_tables_where_holds_for_a_column_that_the_summary_has_too() {
+    let columns = "[free_energy, {column: ess, label: inherited}, {column: ess, where: {temperature: 10}, label: own}]";
+    let table = declared(&format!("stage: corrected, where: {{temperature: 10}}, columns: {columns}"));
+    assert_eq!(table.numbers("inherited").unwrap(), table.numbers("own").unwrap());
+}
+
+#[test]
+fn a_score_without_zones_stands_beside_those_of_a_zone() {
+    let table = declared(
+        "stage: raw_scores, zones: [hot], columns: [overlap_energy, {stage: corrected, column: ess, label: E}]",
     );
+    assert!(only(&table, "zone", "hot").numbers("E").unwrap().iter().filter(|ess| ess.is_finite()).count() == 3);
+}
+
+#[test]
+fn a_size_that_is_not_swept_serves_like_an_axis() {
+    let project = Project::new(
+        "
+stages:
+  truth: {kind: mcmc, size: 4, temperatures: [1, 2], samples: 50}
+  other: {kind: mcmc, size: 4, temperatures: [1, 2], samples: 60}
+  scores: {kind: metrics, inputs: {samples: other, reference: truth}}
+  report:
+    kind: report
+    inputs: {results: [scores]}
+    figures: [{name: f, panels: [{stage: scores, x: size, y: overlap_energy, where: {size: 4}}]}]",
+    );
+    project.run("");
+    let plotted = points(&Table::read(&project.path("results/e/figures/f.csv")).unwrap(), "size", "scores");
+    assert!(plotted.len() == 1 && plotted[0][0] == 4.0);
+    assert!((plotted[0][1] - mean(&project.table("scores", "metrics.csv"), "overlap_energy")).abs() < 1e-9);
 }
 
 #[test]
