@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::PAGE;
 use super::curves::{Plotter, Request};
-use super::frame::{Frame, Values};
+use super::frame::Values;
 use super::names::{Case, Contrast};
 use super::plotting::{Figure, Layout, MOST_CURVES, Palette};
 use super::section::{MOST_FIGURES, Section};
@@ -54,7 +54,7 @@ pub fn sections(study: &Study, palette: &mut Palette) -> Result<Vec<Section>> {
             sections.push(section);
             break;
         }
-        if let Some(sheet) = preview(study.results[cases[0]].iter().find_map(|seed| seed.files.get(*file))) {
+        if let Some(sheet) = preview(study, study.results[cases[0]].iter().find_map(|seed| seed.files.get(*file))) {
             section.add_table("", &format!("The first rows of {}.", cases[0].name()), sheet);
         }
         Drawer { study, file, plots: &guessed_plots }.draw(groups(cases.clone()), &mut section, palette)?;
@@ -181,10 +181,10 @@ fn guessed_plots(rows: &Selection) -> Vec<Plot> {
     ys.iter().take(MOST_COLUMNS).map(plot).collect()
 }
 
-fn preview(path: Option<&PathBuf>) -> Option<Sheet> {
+fn preview(study: &Study, path: Option<&PathBuf>) -> Option<Sheet> {
     const ROWS: usize = 8;
     const COLUMNS: usize = 40;
-    let frame = Frame::read(path?).ok()?;
+    let frame = study.frame(path?).ok()?;
     let columns = frame.columns.iter().take(COLUMNS).collect_vec();
     let cell = |values: &Values, row| crate::text::shortened(values.cell(row).to_string());
     let row = |row| Row::new(Vec::new(), columns.iter().map(|(_, values)| cell(values, row)));

@@ -71,7 +71,7 @@ impl<'a> Selection<'a> {
                 None => Frame::of_summary(&job.summary),
                 Some(file) => {
                     let Some(path) = job.files.get(file) else { continue };
-                    Frame::read(path).with_context(|| format!("cannot read {file} of {}", case.name()))?
+                    study.frame(path).with_context(|| format!("cannot read {file} of {}", case.name()))?
                 }
             };
             for (axis, label) in job.axes.iter().filter(|(axis, _)| as_columns.contains(&axis.as_str())) {
@@ -121,15 +121,15 @@ impl<'a> Selection<'a> {
         for reading in &self.readings {
             let Some(values) = reading.frame.column(column) else { continue };
             for &row in &reading.rows {
-                match values.cell(row) {
-                    Cell::Number(number) => numbers.extend(number.is_finite().then_some(number)),
-                    Cell::Text(word) => _ = words.insert(word),
-                }
+                let number = values.numbers[row];
+                // A long table mostly has its levels in runs, which need no sorting.
+                numbers.extend((number.is_finite() && numbers.last() != Some(&number)).then_some(number));
+                words.extend(values.word(row));
             }
         }
         numbers.sort_by(f64::total_cmp);
         numbers.dedup_by(|next, kept| (*next - *kept).abs() <= 1e-9 * kept.abs());
-        numbers.into_iter().map(Cell::Number).chain(words.into_iter().map(Cell::Text)).collect()
+        numbers.into_iter().map(Cell::Number).chain(words.into_iter().cloned().map(Cell::Text)).collect()
     }
 
     /// Each case with its own rows.

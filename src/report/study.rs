@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::frame::Frame;
+use super::frame::{Frame, Frames};
 use super::names::{Case, Names};
 use super::tables::{Comparison, Descriptions, Entry, Published, Scoreboard, Shown, Summarised};
 use crate::figures::{Results, SIZE, TableDescription};
@@ -44,6 +45,7 @@ pub struct Study<'a> {
     pub jobs: &'a [Predecessor],
     /// The places of each case's seeds among them.
     pub places: IndexMap<Case, Vec<usize>>,
+    frames: RefCell<Frames>,
 }
 
 impl<'a> Study<'a> {
@@ -65,7 +67,11 @@ impl<'a> Study<'a> {
             summary: &input.summary,
             key: None,
         }));
-        Ok(Self { job, published, overview, names, results, comparison, jobs, places })
+        Ok(Self { job, published, overview, names, results, comparison, jobs, places, frames: RefCell::default() })
+    }
+
+    pub fn frame(&self, path: &Path) -> Result<Frame> {
+        self.frames.borrow_mut().read(path)
     }
 
     pub fn results_of(&self, stage: &str) -> &Results {
@@ -131,7 +137,7 @@ impl<'a> Study<'a> {
     fn size_of(&self, case: &Case) -> Option<usize> {
         let from_tables = || {
             let mut tables = self.results.get(case)?[0].files.iter().filter(|(name, _)| name.ends_with(".csv"));
-            tables.find_map(|(_, path)| Some(*Frame::read(path).ok()?.column(SIZE)?.numbers.first()? as usize))
+            tables.find_map(|(_, path)| Some(*self.frame(path).ok()?.column(SIZE)?.numbers.first()? as usize))
         };
         self.manifest(case).map(|manifest| manifest.size).or_else(from_tables)
     }

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::project::Project;
+use itertools::Itertools;
+
+use crate::project::{FILE, Project};
 
 const ONE_PLUGIN: &str =
     "sweep: {seed: [7]}\nstages: {s: {kind: own, seed: $seed}, r: {kind: report, inputs: {results: s}}}";
@@ -49,4 +51,21 @@ fn a_number_and_its_error_share_one_cell() {
     let page = project.read("results/e/report.html");
     assert!(page.contains("<td data-name=\"η\">12.31 ± 0.05</td>") && !page.contains("eta_error"));
     assert_eq!(project.comparison("")[0]["eta_error"], 0.0496);
+}
+
+#[test]
+fn many_columns_of_one_long_table_cost_hardly_more_than_one() {
+    let project = Project::new("");
+    let script = "awk 'BEGIN { print \"x,y\"; for (i = 0; i < 200000; i++) print i \",\" i / 7 }' > long.csv";
+    project.plugin("own", "", script);
+    let core_seconds = |count: usize| {
+        let columns = (0..count).map(|x| format!("{{column: y, where: {{x: {x}}}}}")).join(", ");
+        let report =
+            format!("kind: report, inputs: {{results: s}}, tables: [{{name: t, stage: s, columns: [{columns}]}}]");
+        project.write(FILE, format!("stages: {{s: {{kind: own}}, r: {{{report}}}}}"));
+        project.xyexp("run e.yaml --json").exits(0).jobs()[1]["core_seconds"].as_f64().unwrap()
+    };
+    // Parsing the file for each column makes that ratio about 20.
+    let (one, forty) = (core_seconds(1), core_seconds(40));
+    assert!(forty < 6.0 * one, "{forty} s against {one} s");
 }
