@@ -68,6 +68,12 @@ impl Column {
         Self::new(TEMPERATURE, "temperature T")
     }
 
+    /// The same with some words after its label and its heading, such as the zone that it is for.
+    pub fn qualified(self, words: &str) -> Self {
+        let longer = |text: &String| format!("{text}, {words}");
+        Self { label: longer(&self.label), heading: self.heading.as_ref().map(longer), ..self }
+    }
+
     /// The label with its unit.
     pub fn title(&self) -> String {
         self.with_unit(&self.label)

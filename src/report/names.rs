@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
-use crate::figures::Column;
+use crate::figures::{Column, TEMPERATURE};
 use crate::stage::{Axes, SEED, job_name};
 use crate::text;
 
@@ -86,20 +86,20 @@ impl Names {
 
     /// The summary's number that has this prefix before the name of a described column.
     pub fn in_zone(&self, column: &Column, prefix: &str) -> Column {
-        let Some(zone) = prefix.strip_suffix('_') else { return column.clone() };
-        let (column, zone) = (self.column(column), self.word(zone));
-        Column {
-            name: format!("{prefix}{}", column.name),
-            label: format!("{}, {zone}", column.label),
-            heading: column.heading.as_ref().map(|heading| format!("{heading}, {zone}")),
-            ..column
-        }
+        let Some(zone) = prefix.strip_suffix('_') else { return self.column(column) };
+        let name = format!("{prefix}{}", column.name);
+        self.column(&Column { name, ..self.column(column).qualified(&self.word(zone)) })
+    }
+
+    /// What stands before a value of an axis or a column.
+    pub fn symbol(&self, name: &str) -> String {
+        if name == TEMPERATURE && self.own(name).is_none() { "T".to_owned() } else { self.quantity(name) }
     }
 
     /// `γ = 10`, or a label alone where it speaks for itself.
     pub fn setting(&self, axis: &str, label: &str) -> String {
         let is_plain_value = text::number(label).is_some() || ["true", "false", "null"].contains(&label);
-        if is_plain_value { format!("{} = {}", self.quantity(axis), self.word(label)) } else { self.word(label) }
+        if is_plain_value { format!("{} = {}", self.symbol(axis), self.word(label)) } else { self.word(label) }
     }
 
     pub fn settings(&self, axes: &Axes) -> String {

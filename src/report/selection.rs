@@ -98,6 +98,11 @@ impl<'a> Selection<'a> {
         self.readings.iter().any(|reading| reading.frame.column(column).is_some())
     }
 
+    /// How many jobs have a value of this column that is not NaN.
+    pub fn jobs_knowing(&self, column: &str) -> usize {
+        self.filtered(column, |values, row| values.numbers[row].is_finite()).readings.len()
+    }
+
     /// The rows whose cell in `column` passes. A job without that column keeps all its rows, and one without rows goes.
     pub fn filtered(&self, column: &str, passes: impl Fn(&Values, usize) -> bool) -> Self {
         let mut readings = Vec::new();

@@ -14,9 +14,9 @@ use super::join::Key;
 use super::origin::{self, Mention, Origin, Query};
 use super::source;
 use super::words::{Filter, Word, Words};
-use crate::figures::{Better, Column};
+use crate::figures::{Better, Column, TEMPERATURE};
 use crate::report::catalogue::Catalogue;
-use crate::report::names::Case;
+use crate::report::names::{Case, Names};
 use crate::report::selection::Selection;
 use crate::report::study::Study;
 use crate::report::tables::{Entry, Score, prefix_of};
@@ -58,7 +58,7 @@ pub struct DeclaredColumn {
     pub filter: Filter,
     /// A column of that file over which the rows are averaged.
     mean_over: Option<String>,
-    label: Option<Word>,
+    pub label: Option<Word>,
     unit: Option<Word>,
     /// Which way it is better, for the best value to be marked.
     better: Option<Better>,
@@ -123,7 +123,7 @@ impl Complete<'_> {
             Some(file) => self.tabulated(study, cases, file)?,
             None => self.summarised(study, cases, is_zoned, entries)?,
         };
-        filled.column = study.names.column(&filled.column);
+        filled.column = self.with_scope(filled.column, &study.names, is_zoned);
         let column = &mut filled.column;
         if let Some(Word(label)) = &self.own.label {
             (column.label, column.heading) = (label.clone(), None);
@@ -132,6 +132,20 @@ impl Complete<'_> {
             self.own.unit.as_ref().map(|unit| unit.0.clone()).or(column.unit.take()).filter(|unit| !unit.is_empty());
         column.better = self.own.better.or(column.better);
         Ok(filled)
+    }
+
+    /// The axes and columns that its own `where` keeps to one label.
+    fn pinned(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.own.filter.iter().filter_map(|(name, Words(kept))| Some((name, kept.iter().exactly_one().ok()?)))
+    }
+
+    /// Its heading says what the labels of its rows leave out, or would make one believe wrongly.
+    fn with_scope(&self, column: Column, names: &Names, is_zoned: bool) -> Column {
+        let mut scope = self.pinned().map(|(name, label)| names.setting(name, label)).collect_vec();
+        if !self.zones.is_empty() && !is_zoned && !self.filter.contains_key(TEMPERATURE) {
+            scope.push("not by zone".to_owned());
+        }
+        scope.iter().fold(column, |column, words| column.qualified(words))
     }
 
     fn summarised(
@@ -166,10 +180,11 @@ impl Complete<'_> {
         for (case, rows) in source::filtered(study, rows, &self.filter)?.by_case() {
             let Some(estimate) = rows.mean(self.name(), &repeated)? else { continue };
             let ceiling = column.ceiling.as_ref().map(|name| rows.mean(name, &repeated)).transpose()?.flatten();
-            let (seeds, ceiling) = (rows.readings.len(), ceiling.map(|ceiling| ceiling.value));
+            let (seeds, ceiling) = (rows.jobs_knowing(self.name()), ceiling.map(|ceiling| ceiling.value));
             let score = Score {
                 estimate,
                 seeds,
+                has_lost_seeds: seeds < rows.readings.len(),
                 repeats: Repeats::new(),
                 ceiling,
                 case,
@@ -178,14 +193,13 @@ impl Complete<'_> {
             };
             cells.push(Cell { zone: None, score });
         }
-        Ok(Filled { column, cells })
+        Ok(Filled { column: study.names.column(&column), cells })
     }
 
     /// Each cell with the key of its row. An axis that the column's own `where` pins is not in it, so that columns of
     /// different labels stand side by side.
     pub fn keyed(&self, study: &Study, cells: Vec<Cell>) -> Vec<(Key, Score)> {
-        let pinned =
-            self.own.filter.iter().filter(|(_, labels)| labels.0.len() == 1).map(|(axis, _)| axis).collect_vec();
+        let pinned = self.pinned().map(|(axis, _)| axis).collect_vec();
         let stages = cells.iter().map(|cell| &cell.score.case).unique_by(|case| &case.stage).collect_vec();
         let models: HashMap<String, Option<String>> =
             stages.iter().map(|case| (case.stage.clone(), study.model_of(case).map(|model| model.stage))).collect();

@@ -165,7 +165,7 @@ impl Panel {
         let is_taken =
             |by: &Column| [&self.for_each, &self.mean_over].iter().any(|name| name.as_ref() == Some(&by.name));
         plot.split = match (&self.curves, plot.split) {
-            (Some(name), _) => Split::Curves(symbol(names, name)),
+            (Some(name), _) => Split::Curves(Column::new(name, &names.symbol(name))),
             (None, Split::Panels(by) | Split::Curves(by)) if is_taken(&by) => Split::None,
             (None, split) => split,
         };
@@ -194,11 +194,6 @@ fn column(name: &str, described: &[Plot], results: &Results, names: &Names) -> C
     }
 }
 
-/// What stands before a column's value in a legend or a title.
-fn symbol(names: &Names, name: &str) -> Column {
-    Column::new(name, &if name == TEMPERATURE { "T".to_owned() } else { names.quantity(name) })
-}
-
 impl Series<'_, '_> {
     pub fn charts(&self, plotter: &mut Plotter) -> Result<Vec<Chart>> {
         let y = &self.request.y.name;
@@ -215,7 +210,7 @@ impl Series<'_, '_> {
             "`{name}` has more values than the limit of {MOST_PANELS} panels; choose some with `where`"
         );
         for level in levels {
-            let label = plotter.level_label(&symbol(&plotter.study.names, name), &level);
+            let label = plotter.level_label(&Column::new(name, &plotter.study.names.symbol(name)), &level);
             charts.extend(self.titled(plotter, &self.rows.only(name, &[level]), [&own_title, &label])?);
         }
         Ok(charts)

@@ -10,6 +10,7 @@ use super::join::Join;
 use super::origin::{self, Origin};
 use super::words::{Filter, Word, Words};
 use super::{source, within};
+use crate::figures::Column;
 use crate::report::catalogue::{Catalogue, Offer};
 use crate::report::study::Study;
 use crate::report::tables::{EVERYWHERE, Scoreboard};
@@ -118,6 +119,14 @@ impl DeclaredTable {
             join.add(filled.column, column.keyed(study, filled.cells))?;
         }
         let mut board = join.finish();
+        // The same column of two stages, such as a model's energy beside that of Monte Carlo.
+        let counts = board.columns.iter().counts_by(Column::short_title);
+        for (column, declared) in board.columns.iter_mut().zip(&columns) {
+            if counts[&column.short_title()] > 1 && declared.own.label.is_none() {
+                let stages = declared.stages.0.iter().map(|stage| study.names.word(stage)).join(", ");
+                *column = column.clone().qualified(&stages);
+            }
+        }
         if board.lines.is_empty() {
             return Err(source::Empty("none of its numbers is known".to_owned()).into());
         }

@@ -27,6 +27,8 @@ pub fn prefix_of(zone: &str) -> String {
 pub struct Score {
     pub estimate: Estimate,
     pub seeds: usize,
+    /// Whether further seeds gave NaN. Those are often the worst, so the mean of the rest may flatter.
+    pub has_lost_seeds: bool,
     /// For a number of a summary, its value for each seed.
     pub repeats: Repeats,
     pub ceiling: Option<f64>,
@@ -45,6 +47,7 @@ impl Score {
         Some(Self {
             estimate: entry.estimate(&name)?,
             seeds: entry.repeats[&name].len(),
+            has_lost_seeds: entry.repeats[&name].len() < entry.n,
             repeats: entry.repeats[&name].clone(),
             ceiling: ceiling.map(|ceiling| ceiling.value),
             case: entry.case.clone(),
@@ -134,6 +137,12 @@ impl Scoreboard {
     pub fn precisions(&self) -> Vec<Precision> {
         let precision = |(place, column)| Precision::of(column, self.lines.iter().filter_map(|line| line.value(place)));
         self.columns.iter().enumerate().map(precision).collect()
+    }
+
+    pub fn incomplete_columns(&self) -> impl Iterator<Item = &Column> {
+        let scores = |place: usize| self.lines.iter().filter_map(move |line| line.scores[place].as_ref());
+        let places = (0..self.columns.len()).filter(move |&place| scores(place).any(|score| score.has_lost_seeds));
+        places.map(|place| &self.columns[place])
     }
 
     pub fn rivals(&self) -> Vec<Rivals<'_>> {

@@ -81,6 +81,8 @@ pub struct Sheet {
     pub groups: Vec<Vec<Row>>,
     /// Whether any of its numbers is a mean over several seeds.
     has_seeds: bool,
+    /// The headings under which some mean lacks a seed that gave NaN.
+    incomplete: Vec<String>,
 }
 
 /// The columns that name the lines of a scoreboard.
@@ -133,7 +135,7 @@ impl Sheet {
             naming,
             headings: headings.iter().map(|text| Heading::plain(text)).collect(),
             groups: vec![rows],
-            has_seeds: false,
+            ..Self::default()
         }
     }
 
@@ -158,6 +160,7 @@ impl Sheet {
             headings,
             groups,
             has_seeds: naming.has_count,
+            incomplete: board.incomplete_columns().map(Column::short_title).collect(),
         }
     }
 
@@ -174,6 +177,10 @@ impl Sheet {
             (false, true) => "One seed, with the errors that its jobs give.",
             (false, false) => "One seed, so no errors.",
         }];
+        let lost = format!("Under “{}”, some seeds gave NaN and are left out.", self.incomplete.join("”, “"));
+        if !self.incomplete.is_empty() {
+            sentences.push(&lost);
+        }
         if numbers.iter().any(|number| number.is_best) {
             sentences.push("The best is bold.");
         }

@@ -103,6 +103,23 @@ fn a_score_without_zones_stands_beside_those_of_a_zone() {
 }
 
 #[test]
+fn a_heading_says_what_tells_its_column_from_the_others() {
+    let columns = "[{column: overlap_energy, where: {size: 3}}, {column: overlap_energy, where: {size: 4}}, \
+                   {stage: corrected, column: ess, where: {size: 3}}, \
+                   {column: energy, where: {temperature: 10}}, {stage: gan_scores, column: energy, where: {temperature: 10}}]";
+    let table = declared(&format!("stage: raw_scores, zones: [hot], columns: {columns}"));
+    for heading in [
+        "overlap e, L = 3 (%)",
+        "overlap e, L = 4 (%)",
+        "ESS, L = 3, not by zone",
+        "energy per site e, T = 10, raw_scores",
+        "energy per site e, T = 10, gan_scores",
+    ] {
+        assert!(table.columns.iter().any(|column| column == heading), "{heading} in {:?}", table.columns);
+    }
+}
+
+#[test]
 fn a_size_that_is_not_swept_serves_like_an_axis() {
     let project = Project::new(
         "

@@ -69,3 +69,22 @@ fn many_columns_of_one_long_table_cost_hardly_more_than_one() {
     let (one, forty) = (core_seconds(1), core_seconds(40));
     assert!(forty < 6.0 * one, "{forty} s against {one} s");
 }
+
+#[test]
+fn a_table_says_where_seeds_that_gave_nan_are_left_out() {
+    let project = Project::new(
+        "
+sweep: {seed: [1, 2, 3]}
+stages:
+  s: {kind: own, seed: $seed}
+  r: {kind: report, inputs: {results: s}, tables: [{name: t, stage: s, columns: [whole, tabulated]}]}",
+    );
+    let script = r#"if grep -q '"seed": *3' "$XYEXP_JOB"; then value=NaN; else value=1; fi
+        printf 'tabulated,other\n%s,1\n' $value > t.csv; echo "{\"whole\": 1, \"summed\": $value}" > summary.json"#;
+    project.plugin("own", "params: {seed: 0}", script);
+    project.run("");
+    let page = project.read("results/e/report.html");
+    for column in ["tabulated", "summed"] {
+        assert!(page.contains(&format!("Under “{column}”, some seeds gave NaN")), "{column}");
+    }
+}
