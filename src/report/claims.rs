@@ -1,14 +1,16 @@
 //! Claims from the experiment file, each with a verdict over seeds.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::catalogue::Catalogue;
+use super::names::{Case, Contrast};
 use super::study::Study;
 use super::tables::{Comparison, Entry, Labels, Precision, Role, Row, Sheet, check_labels, selects};
-use crate::figures::{Column, Results};
+use crate::figures::{Better, Column, Results};
 use crate::stage::Problem;
 use crate::stats::Difference;
 use crate::text;
@@ -72,9 +74,16 @@ impl Verdict {
     }
 }
 
+/// The rows on both sides of a claim that agree on all the axes that it does not name.
+#[derive(Default)]
+struct Sides<'a> {
+    higher: Vec<&'a Entry>,
+    lower: Vec<&'a Entry>,
+}
+
 /// What came of one test.
 pub struct Tested {
-    /// The column in words.
+    /// The column in words, with the labels of the other axes if the claim is tested at several.
     pub column: String,
     pub verdict: Verdict,
     /// Both are empty where they are unknown.
@@ -103,12 +112,27 @@ impl Claim {
         self.columns.iter().try_for_each(|name| offer.check_number("columns", name))
     }
 
-    fn row<'a>(&self, labels: &Labels, comparison: &'a Comparison) -> Option<&'a Entry> {
-        comparison.entries.iter().filter(|entry| selects(&self.stage, labels, &entry.case)).exactly_one().ok()
+    /// For each combination of the axes that it does not name; an empty one if it has no row at all.
+    fn sides<'a>(&self, comparison: &'a Comparison) -> IndexMap<Case, Sides<'a>> {
+        let (named, mut all) = (self.higher.keys().chain(self.lower.keys()).collect_vec(), IndexMap::<_, Sides>::new());
+        for entry in &comparison.entries {
+            if selects(&self.stage, &self.higher, &entry.case) {
+                all.entry(entry.case.clone().without(&named)).or_default().higher.push(entry);
+            }
+            if selects(&self.stage, &self.lower, &entry.case) {
+                all.entry(entry.case.clone().without(&named)).or_default().lower.push(entry);
+            }
+        }
+        if all.is_empty() {
+            all.insert(Case::default(), Sides::default());
+        }
+        all
     }
 
     fn tests(&self, results: &Results) -> Vec<Test> {
-        let headlines = results.summary.iter().filter(|column| column.companion.is_some()).map(|column| &column.name);
+        // A score for which lower is better is a second opinion, and so follows its headline.
+        let is_headline = |column: &&Column| column.better == Some(Better::Higher) && !column.is_secondary;
+        let headlines = results.summary.iter().filter(is_headline).map(|column| &column.name);
         let columns = if self.columns.is_empty() { headlines.collect_vec() } else { self.columns.iter().collect() };
         let mut tests = Vec::new();
         for &name in &columns {
@@ -129,36 +153,52 @@ impl Claim {
     }
 
     pub fn judge(&self, study: &Study) -> Judged {
-        let (higher, lower) = (self.row(&self.higher, &study.comparison), self.row(&self.lower, &study.comparison));
-        let results = study.results_of(&self.stage());
-        let mut tests = Vec::new();
-        for Test { column: name, expects_larger } in self.tests(results) {
-            let plain = Column::new(&name, &name);
-            let (prefix, described) = results.summary_column(&name).unwrap_or(("", &plain));
-            let column = study.names.in_zone(described, prefix).title();
-            let [Some(first), Some(second)] = [higher, lower].map(|entry| entry?.repeats.get(&name)) else {
-                tests.push(Tested {
-                    column,
-                    verdict: Verdict::NoRows,
-                    difference: String::new(),
-                    p_value: String::new(),
-                });
-                continue;
-            };
-            let Difference { estimate, p_value, is_paired } = Difference::between(first, second);
-            let verdict = match p_value {
-                _ if p_value.is_nan() => Verdict::OneSeed,
-                SIGNIFICANCE.. => Verdict::Unclear,
-                _ if (estimate.value > 0.0) == expects_larger => Verdict::Holds,
-                _ => Verdict::Fails,
-            };
-            let difference = Precision::of(described, first.values().chain(second.values()).copied()).show(&estimate);
-            let pairing = if is_paired { "paired" } else { "unpaired" };
-            let p_value = if p_value.is_nan() { String::new() } else { format!("{p_value:.4}, {pairing}") };
-            tests.push(Tested { column, verdict, difference, p_value });
+        let (results, sides) = (study.results_of(&self.stage()), self.sides(&study.comparison));
+        let (contrast, mut tests) = (Contrast::among(sides.keys()), Vec::new());
+        for (setting, both) in &sides {
+            for test in self.tests(results) {
+                let plain = Column::new(&test.column, &test.column);
+                let (prefix, described) = results.summary_column(&test.column).unwrap_or(("", &plain));
+                let mut column = study.names.in_zone(described, prefix);
+                if sides.len() > 1 {
+                    column = column.qualified(&contrast.label(setting, &study.names));
+                }
+                tests.push(test.carry_out(both, &column));
+            }
         }
         Judged { says: text::label(&self.says), tests }
     }
+}
+
+impl Test {
+    fn carry_out(&self, sides: &Sides, described: &Column) -> Tested {
+        let column = described.title();
+        let values =
+            [&sides.higher, &sides.lower].map(|rows| rows.iter().exactly_one().ok()?.repeats.get(&self.column));
+        let [Some(first), Some(second)] = values else {
+            return Tested { column, verdict: Verdict::NoRows, difference: String::new(), p_value: String::new() };
+        };
+        let Difference { estimate, p_value, is_paired } = Difference::between(first, second);
+        let verdict = match p_value {
+            _ if p_value.is_nan() => Verdict::OneSeed,
+            SIGNIFICANCE.. => Verdict::Unclear,
+            _ if (estimate.value > 0.0) == self.expects_larger => Verdict::Holds,
+            _ => Verdict::Fails,
+        };
+        let difference = Precision::of(described, first.values().chain(second.values()).copied()).show(&estimate);
+        let pairing = if is_paired { "paired" } else { "unpaired" };
+        let p_value = if p_value.is_nan() { String::new() } else { format!("{p_value:.4}, {pairing}") };
+        Tested { column, verdict, difference, p_value }
+    }
+}
+
+/// For the terminal, since a slip in a plugin's column or an override would otherwise show only on the page.
+pub fn note_on_untested(claims: &[Judged]) -> Option<String> {
+    let lacks_rows = |claim: &&Judged| claim.tests.iter().all(|test| test.verdict == Verdict::NoRows);
+    let untested = claims.iter().filter(lacks_rows).collect_vec();
+    let (first, count) = (text::printable(&untested.first()?.says), untested.len());
+    let others = if count > 1 { format!(" and {} more are", count - 1) } else { " is".to_owned() };
+    Some(format!("the claim “{first}”{others} not tested, for want of one row with its columns on each side"))
 }
 
 /// A row for each test of each claim.

@@ -75,12 +75,19 @@ fn largest_first(case: &Case) -> Reverse<u64> {
 }
 
 fn verdict(claim: &Judged) -> Finding {
+    /// The table of claims has the others.
+    const MOST_NAMED: usize = 4;
     let mut by_verdict = IndexMap::<Verdict, Vec<&str>>::new();
     claim.tests.iter().for_each(|test| by_verdict.entry(test.verdict).or_default().push(&test.column));
     let says = claim.says.trim_end_matches('.');
     let Ok((&verdict, _)) = by_verdict.iter().exactly_one() else {
-        let parts =
-            by_verdict.iter().map(|(verdict, columns)| format!("for {}, {}", listed(columns), clause(*verdict)));
+        let scope = |columns: &[&str]| match columns.len() {
+            ..=MOST_NAMED => {
+                format!("for {}", listed(&columns.iter().map(|column| format!("“{column}”")).collect_vec()))
+            }
+            count => format!("in {count} of {} tests", claim.tests.len()),
+        };
+        let parts = by_verdict.iter().map(|(verdict, columns)| format!("{}, {}", scope(columns), clause(*verdict)));
         return Finding::new("Mixed:".to_owned(), format!("“{says}”: {}.", parts.format("; ")));
     };
     let lead = match verdict {
@@ -89,10 +96,10 @@ fn verdict(claim: &Judged) -> Finding {
         Verdict::Unclear => "Not shown:",
         Verdict::OneSeed | Verdict::NoRows => "Not tested:",
     };
-    let scope = if claim.tests.len() > 1 {
-        format!("In all {} scores", claim.tests.len())
-    } else {
-        format!("For {}", claim.tests[0].column)
+    let scope = match &claim.tests[..] {
+        [only] => format!("For {}", only.column),
+        [_, _] => "In both tests".to_owned(),
+        all => format!("In all {} tests", all.len()),
     };
     Finding {
         lead: lead.to_owned(), text: format!("“{says}”. {scope}, {}.", clause(verdict)), role: verdict.role()

@@ -211,3 +211,31 @@ stages:
     assert!(findings(&page)[1].contains("is within the scatter of seeds (p = "));
     assert_eq!(rows(&page).iter().filter(|row| row.class == "ceiling").count(), 1);
 }
+
+#[test]
+fn a_claim_is_tested_at_each_label_of_the_axes_that_it_does_not_name() {
+    let project = Project::new(
+        "
+sweep: {seed: [0, 1, 2], size: [3, 4], samples: [10, 2000]}
+stages:
+  truth: {kind: mcmc, size: $size, temperatures: 1, samples: 1000}
+  other: {kind: mcmc, size: $size, temperatures: 1, samples: $samples, seed: $seed}
+  scores: {kind: metrics, inputs: {samples: other, reference: truth}}
+  report:
+    kind: report
+    inputs: {results: [scores]}
+    labels: {size: L, overlap_energy: OL}
+    claims: [{says: More pays, stage: scores, higher: {samples: 2000}, lower: {samples: 10}, columns: [overlap_energy]}]",
+    );
+    project.run("");
+    let (rows, means) = (rows(&project.read("results/e/report.html")), project.comparison(""));
+    for size in ["3", "4"] {
+        let row = rows.iter().find(|row| row.cells[1] == format!("OL, L = {size} (%)")).unwrap();
+        let mean = |samples: &str| {
+            let row = means.iter().find(|row| row["axes"]["size"] == size && row["axes"]["samples"] == samples);
+            row.unwrap()["overlap_energy"].as_f64().unwrap()
+        };
+        assert!(row.class == "holds" && row.cells[3].starts_with(&format!("{:.1} ±", mean("2000") - mean("10"))));
+    }
+    project.xyexp("run e.yaml --set samples=10").exits(0).says(&["the claim “More pays” is not tested"]);
+}

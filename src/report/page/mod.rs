@@ -29,7 +29,9 @@ pub fn write(job: &Job, inputs: &[Artifact], wishes: &Wishes, picturing: &Pictur
     // The user's own figures come first, and so get the colours that differ most.
     let mut palette = Palette::default();
     let mut declared = declared::section(wishes, study, &mut palette)?;
-    job.write_notes(&declared.notes)?;
+    let mut notes = declared.notes.clone();
+    notes.extend(claims::note_on_untested(&claims));
+    job.write_notes(&notes)?;
     let mut drawn = automatic::sections(study, &mut palette)?;
 
     let opening = opening(&mut declared, &mut drawn);
