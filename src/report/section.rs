@@ -1,5 +1,6 @@
 //! One part of the page, as the rest of the report fills it.
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -17,6 +18,8 @@ pub struct TableFiles {
     /// Without an ending.
     pub name: String,
     pub latex: String,
+    /// Those that pdfLaTeX cannot set.
+    pub missing_letters: IndexSet<char>,
     pub csv: String,
 }
 

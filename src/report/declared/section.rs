@@ -8,7 +8,7 @@ use crate::report::catalogue::Catalogue;
 use crate::report::plotting::Palette;
 use crate::report::section::{Section, TableFiles};
 use crate::report::study::Study;
-use crate::report::tables::{Sheet, latex};
+use crate::report::tables::{Sheet, latex, missing_in_latex};
 use crate::text;
 
 pub fn section(wishes: &Wishes, study: &Study, palette: &mut Palette) -> Result<Section> {
@@ -22,8 +22,12 @@ pub fn section(wishes: &Wishes, study: &Study, palette: &mut Palette) -> Result<
             continue;
         };
         let sheet = Sheet::of(&board, &study.names, false);
-        let files =
-            TableFiles { name: text::file_name(&table.name.0), latex: latex(&sheet), csv: board.csv(&study.names)? };
+        let files = TableFiles {
+            name: text::file_name(&table.name.0),
+            latex: latex(&sheet),
+            missing_letters: missing_in_latex(&sheet),
+            csv: board.csv(&study.names)?,
+        };
         section.add_table(&table.title.as_ref().unwrap_or(&table.name).0, &sheet.how_to_read(), sheet).files =
             Some(files);
     }

@@ -26,7 +26,13 @@ const FONT_RESOURCE: Name = Name(b"F");
 /// The text is written as the numbers of its glyphs.
 const IDENTITY: SystemInfo = SystemInfo { registry: Str(b"Adobe"), ordering: Str(b"Identity"), supplement: 0 };
 
-pub fn file(drawing: &Drawing) -> Result<Vec<u8>> {
+pub struct File {
+    pub bytes: Vec<u8>,
+    /// Those that the typeface lacks.
+    pub missing_letters: IndexSet<char>,
+}
+
+pub fn file(drawing: &Drawing) -> Result<File> {
     let mut painter = Painter::new();
     // PDF counts from the bottom.
     painter.content.transform([1.0, 0.0, 0.0, -1.0, 0.0, drawing.height as f32]);
@@ -56,7 +62,7 @@ pub fn file(drawing: &Drawing) -> Result<Vec<u8>> {
     page.finish();
     embed_font(&mut pdf, &painter)?;
     pdf.stream(CONTENT, &painter.content.finish());
-    Ok(pdf.finish())
+    Ok(File { bytes: pdf.finish(), missing_letters: painter.missing_letters })
 }
 
 fn opacity_name(percent: u8) -> String {
@@ -72,6 +78,7 @@ struct Painter {
     glyphs: GlyphRemapper,
     /// What each of those numbers spells.
     letters: BTreeMap<u16, char>,
+    missing_letters: IndexSet<char>,
 }
 
 impl Painter {
@@ -81,6 +88,7 @@ impl Painter {
             opacities: IndexSet::new(),
             glyphs: GlyphRemapper::new(),
             letters: BTreeMap::new(),
+            missing_letters: IndexSet::new(),
         }
     }
 
@@ -128,7 +136,9 @@ impl Painter {
         for letter in text.words.chars() {
             let glyph = font::glyph(letter);
             let number = self.glyphs.remap(glyph.0);
-            self.letters.insert(number, if glyph == GlyphId(0) { char::REPLACEMENT_CHARACTER } else { letter });
+            let is_missing = glyph == GlyphId(0);
+            self.missing_letters.extend(is_missing.then_some(letter));
+            self.letters.insert(number, if is_missing { char::REPLACEMENT_CHARACTER } else { letter });
             numbers.extend(number.to_be_bytes());
             width += LETTERS * font::advance(glyph);
         }

@@ -2,6 +2,7 @@
 
 mod files;
 mod jobs;
+mod letters;
 mod pictures;
 mod view;
 
@@ -31,7 +32,6 @@ pub fn write(job: &Job, inputs: &[Artifact], wishes: &Wishes, picturing: &Pictur
     let mut declared = declared::section(wishes, study, &mut palette)?;
     let mut notes = declared.notes.clone();
     notes.extend(claims::note_on_untested(&claims));
-    job.write_notes(&notes)?;
     let mut drawn = automatic::sections(study, &mut palette)?;
 
     let opening = opening(&mut declared, &mut drawn);
@@ -63,6 +63,8 @@ pub fn write(job: &Job, inputs: &[Artifact], wishes: &Wishes, picturing: &Pictur
         include_str!("report.html"),
         minijinja::value::Serde(context),
     )?;
+    notes.extend(files.notes());
+    job.write_notes(&notes)?;
     files.write(PAGE, page)
 }
 

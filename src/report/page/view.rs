@@ -31,7 +31,7 @@ pub fn section(section: Section, jobs: &JobList, files: &mut Files) -> Result<Va
 fn table(
     TitledTable { title, caption, mut sheet, files: own }: TitledTable,
     jobs: &JobList,
-    files: &Files,
+    files: &mut Files,
 ) -> Result<Value> {
     let (rows, mut room) = (sheet.rows().count(), MOST_ROWS);
     for group in &mut sheet.groups {

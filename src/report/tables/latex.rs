@@ -1,5 +1,6 @@
 //! A table as a LaTeX `tabular` that needs no package, and in which all labels stay text.
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::sheet::{Number, Row, Sheet};
@@ -17,6 +18,12 @@ pub fn latex(sheet: &Sheet) -> String {
     text + "\\end{tabular}\n"
 }
 
+/// The letters of a table that stand there as their codes.
+pub fn missing_in_latex(sheet: &Sheet) -> IndexSet<char> {
+    let words = sheet.header().iter().chain(sheet.rows().flat_map(|row| &row.labels)).join("");
+    text::printable(&words).chars().filter(|&one| letter(one).is_none()).collect()
+}
+
 fn line(row: &Row, naming: usize) -> String {
     let mut cells = row.labels.iter().map(|label| escaped(label)).collect_vec();
     if cells.len() < naming {
@@ -30,17 +37,19 @@ fn line(row: &Row, naming: usize) -> String {
 }
 
 fn escaped(words: &str) -> String {
+    let set = |one: char| letter(one).unwrap_or_else(|| format!("{{[}}U+{:04X}]", u32::from(one)));
     // Two hyphens would become a dash.
-    text::printable(words).chars().map(letter).join("").replace("--", "-{}-").replace("--", "-{}-")
+    text::printable(words).chars().map(set).join("").replace("--", "-{}-").replace("--", "-{}-")
 }
 
-fn letter(letter: char) -> String {
+/// None for one that pdfLaTeX would stop at.
+fn letter(letter: char) -> Option<String> {
     /// Of the Latin letters, those that LaTeX's first font encoding lacks.
     const UNSUPPORTED: &str = "«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲųſ";
     if let Some(formula) = formula(letter) {
-        return format!("${formula}$");
+        return Some(format!("${formula}$"));
     }
-    match letter {
+    let set = match letter {
         '#' | '$' | '%' | '&' | '_' | '{' | '}' => format!("\\{letter}"),
         '\\' => "\\textbackslash{}".to_owned(),
         '~' => "\\textasciitilde{}".to_owned(),
@@ -53,9 +62,9 @@ fn letter(letter: char) -> String {
         '[' | '*' => format!("{{{letter}}}"),
         ' '..='\u{17f}' if !UNSUPPORTED.contains(letter) => letter.to_string(),
         '–' | '—' | '‘' | '’' | '“' | '”' | '…' | '€' => letter.to_string(),
-        // pdfLaTeX would stop at it.
-        _ => format!("{{[}}U+{:04X}]", u32::from(letter)),
-    }
+        _ => return None,
+    };
+    Some(set)
 }
 
 /// The letters and signs of physics, as LaTeX sets them between dollars.

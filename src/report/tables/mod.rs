@@ -9,7 +9,7 @@ mod sheet;
 mod tabulate;
 
 pub use comparison::{Comparison, Descriptions, Entry, Summarised};
-pub use latex::latex;
+pub use latex::{latex, missing_in_latex};
 pub use literature::{Labels, Published, check_labels, selects};
 pub use precision::Precision;
 pub use scoreboard::{EVERYWHERE, Line, Rivals, Score, Scoreboard, Shown, prefix_of};

@@ -153,3 +153,22 @@ stages:
     project.xyexp("run e.yaml").exits(1).says(&["both have a file tables/observables.csv"]);
     assert_eq!(project.table("tables", "observables.csv").rows, energy.rows);
 }
+
+#[test]
+fn the_run_names_the_letters_that_a_pdf_or_latex_cannot_show() {
+    let study = "
+stages:
+  data: {kind: mcmc, size: 4, temperatures: 1, samples: 50}
+  report:
+    kind: report
+    inputs: {results: [data]}
+    tables: [{name: t, stage: data, columns: [{column: energy, label: λ² Ж}]}]
+    figures: [{name: f, panels: [{stage: data, y: energy, title: λ² Ж 中}]}]";
+    let project = Project::new(study);
+    project.xyexp("run e.yaml").exits(0).says(&[
+        "in figures/f.pdf, the typeface has only an empty box for 中 (U+4E2D);",
+        "in tables/t.tex, pdfLaTeX gets only the code for Ж (U+0416);",
+    ]);
+    project.write(FILE, study.replace(['Ж', '中'], ""));
+    assert!(!project.xyexp("run e.yaml").exits(0).err.contains("U+"));
+}
