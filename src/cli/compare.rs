@@ -63,7 +63,8 @@ impl Compare {
 
     fn choose_columns(&self, comparison: &mut Comparison) -> Result<Shown<'_>, Invalid> {
         if self.columns.is_empty() {
-            return Ok(Shown::Headlines(self.sort.as_deref().map(|by| by.trim_start_matches('-'))));
+            let sorted_by = self.sort.as_deref().map(|by| by.trim_start_matches('-'));
+            return Ok(if self.stages.is_empty() { Shown::Headlines(sorted_by) } else { Shown::Something(sorted_by) });
         }
         if self.columns != ["all"] && !comparison.entries.is_empty() {
             if let Some((name, advice)) = comparison.unknown_column(&self.columns) {

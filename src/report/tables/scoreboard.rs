@@ -85,6 +85,8 @@ pub struct Scoreboard {
 pub enum Shown<'a> {
     /// All that are not secondary, and the one of this name in any case.
     Headlines(Option<&'a str>),
+    /// The same, but all numbers of a stage that has no headline.
+    Something(Option<&'a str>),
     All,
     /// All, each in a column under its own name: zones and ceilings too.
     Verbatim,
@@ -109,13 +111,20 @@ impl Scoreboard {
                 (Shown::Verbatim, _) => {
                     ("", Column { better: described.and_then(|(_, column)| column.better), ..plain })
                 }
-                (Shown::Headlines(also), Some((_, column))) if column.is_secondary && also != Some(name) => continue,
+                (Shown::Headlines(also) | Shown::Something(also), Some((_, column)))
+                    if column.is_secondary && also != Some(name) =>
+                {
+                    continue;
+                }
                 (_, Some((prefix, column))) => (prefix, column.clone()),
                 (_, None) if results.is_ceiling(name) => continue,
                 (_, None) => ("", plain),
             };
             prefixes.push(prefix);
             columns.push(column);
+        }
+        if columns.is_empty() && matches!(shown, Shown::Something(_)) {
+            return Self::of_summaries(entries, results, Shown::All);
         }
         let columns = columns.into_iter().unique_by(|column| column.name.clone()).collect_vec();
         let has_zones = prefixes.iter().any(|prefix| !prefix.is_empty());

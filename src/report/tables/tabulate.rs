@@ -38,7 +38,14 @@ impl Comparison {
         let mut tables = Vec::new();
         for block in self.blocks() {
             let board = Scoreboard::of_summaries(&block, descriptions.of(&block[0].kind), shown);
-            tables.push(write(&Sheet::of(&board, &Names::default(), true)));
+            if !board.lines.is_empty() {
+                tables.push(write(&Sheet::of(&board, &Names::default(), true)));
+            }
+        }
+        if let Shown::Headlines(also) = shown
+            && tables.is_empty()
+        {
+            return self.render(format, Shown::Something(also), descriptions);
         }
         Ok(tables.join("\n"))
     }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::project::Project;
+use crate::project::{Project, STUDY};
 
 #[test]
 fn the_terminal_shows_headlines_and_the_rest_on_request_and_sorts_the_best_first() {
@@ -45,4 +45,18 @@ stages:
             .starts_with("stage,samples,n,emd_energy,emd_energy_stderr,keys\n")
     );
     compare("--columns emd_enrgy").exits(2).says(&["did you mean `emd_energy`?"]);
+}
+
+#[test]
+fn a_stage_without_headline_scores_is_shown_when_it_is_asked_for_or_alone() {
+    let project = Project::new(&STUDY.replace(
+        "  report:",
+        "  measures: {kind: transition, inputs: {model: model}, temperatures: 1, samples: 16}\n  report:",
+    ));
+    assert!(project.xyexp("run e.yaml measures").exits(0).out.contains("fidelity"));
+    let whole = project.xyexp("run e.yaml").exits(0).out;
+    assert!(!whole.contains("fidelity") && !whole.contains("\n\n"), "{whole}");
+    assert_eq!(project.xyexp("compare e.yaml --format latex").exits(0).out.matches("\\begin").count(), 1);
+    let named = project.xyexp("compare e.yaml scores measures").exits(0).out;
+    assert!(named.contains("fidelity") && named.contains("overlap e") && !named.contains("EMD"), "{named}");
 }
