@@ -62,10 +62,8 @@ impl<'s> Plotter<'s> {
         match &request.plot.split {
             Split::None => charts.push(self.chart_of_cases(request, selection)?),
             Split::Panels(by) => {
-                for level in levels_for_every_case(selection, &by.name) {
-                    let chart =
-                        self.chart_of_cases(request, &selection.only(&by.name, std::slice::from_ref(&level)))?;
-                    charts.push(Chart { title: self.level_label(by, &level), ..chart });
+                for (level, title) in self.labelled(by, levels_for_every_case(selection, &by.name)) {
+                    charts.push(Chart { title, ..self.chart_of_cases(request, &selection.only(&by.name, &[level]))? });
                 }
             }
             Split::Curves(by) => {
@@ -87,17 +85,19 @@ impl<'s> Plotter<'s> {
         self.contrast.label(case, &self.study.names)
     }
 
-    /// `T = 0.8214`.
-    pub fn level_label(&self, by: &Column, level: &Cell) -> String {
+    /// Each level with a label such as `T = 0.8214`, which has more digits if four do not tell them apart.
+    pub fn labelled(&self, by: &Column, levels: Vec<Cell>) -> Vec<(Cell, String)> {
         let names = &self.study.names;
-        match level {
-            Cell::Text(word) => names.word(word),
+        let label = |level: &Cell, digits: usize| match *level {
+            Cell::Text(ref word) => names.word(word),
             Cell::Number(number) => {
-                let rounded =
-                    if number.fract() == 0.0 { *number } else { format!("{number:.3e}").parse().unwrap_or(*number) };
-                format!("{} = {rounded}", names.own(&by.name).unwrap_or(&by.label))
+                let rounded = format!("{number:.*e}", digits - 1).parse().ok().filter(|_| number.fract() != 0.0);
+                format!("{} = {}", names.own(&by.name).unwrap_or(&by.label), rounded.unwrap_or(number))
             }
-        }
+        };
+        let are_distinct = |&digits: &usize| levels.iter().map(|level| label(level, digits)).all_unique();
+        let digits = (4..=12).find(are_distinct).unwrap_or(4);
+        levels.iter().map(|level| (level.clone(), label(level, digits))).collect()
     }
 
     /// Whose colour a case has: its model's, at whatever size, or else its own.
@@ -134,8 +134,7 @@ impl<'s> Plotter<'s> {
         if levels.len() > MOST_CURVES {
             self.remarks.insert(format!("Of the {} values of {}, {MOST_CURVES} are drawn.", levels.len(), by.label));
         }
-        for level in a_few(&levels, MOST_CURVES) {
-            let label = self.level_label(by, &level);
+        for (level, label) in self.labelled(by, a_few(&levels, MOST_CURVES)) {
             let curve = self.curve(request, &rows.only(&by.name, &[level]), &request.plot.y.name, label.clone())?;
             curves.extend(curve.map(|curve| Curve { subject: Some(label), ..curve }));
         }

@@ -209,9 +209,12 @@ impl Series<'_, '_> {
             levels.len() <= MOST_PANELS,
             "`{name}` has more values than the limit of {MOST_PANELS} panels; choose some with `where`"
         );
-        for level in levels {
-            let label = plotter.level_label(&Column::new(name, &plotter.study.names.symbol(name)), &level);
+        for (level, label) in plotter.labelled(&Column::new(name, &plotter.study.names.symbol(name)), levels) {
+            // What is missing from one panel may be there in the next.
+            let earlier = std::mem::take(&mut plotter.remarks);
             charts.extend(self.titled(plotter, &self.rows.only(name, &[level]), [&own_title, &label])?);
+            let own = std::mem::replace(&mut plotter.remarks, earlier);
+            plotter.remarks.extend(own.iter().map(|remark| format!("For {label}: {remark}")));
         }
         Ok(charts)
     }

@@ -160,10 +160,11 @@ fn meaning_of_reaches(charts: &[Chart]) -> Vec<String> {
             panels_by_meaning.entry(meaning).or_default().insert(letter(place, charts.len()));
         }
     }
+    let has_mixed_panel = !panels_by_meaning.values().flatten().all_unique();
     for (meaning, panels) in &panels_by_meaning {
         remarks.push(match panels_by_meaning.len() {
             1 => format!("Bands and bars are {meaning}."),
-            _ if charts.len() == 1 => format!("Some bands and bars are {meaning}."),
+            _ if has_mixed_panel => format!("Some bands and bars are {meaning}."),
             _ => format!("In {}, bands and bars are {meaning}.", panels.iter().join(", ")),
         });
     }

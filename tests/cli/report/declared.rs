@@ -172,3 +172,23 @@ stages:
     project.write(FILE, study.replace(['Ж', '中'], ""));
     assert!(!project.xyexp("run e.yaml").exits(0).err.contains("U+"));
 }
+
+#[test]
+fn close_temperatures_get_labels_that_differ_and_a_remark_names_its_panel() {
+    let project = Project::new(
+        "
+stages:
+  s: {kind: own}
+  report:
+    kind: report
+    inputs: {results: [s]}
+    figures:
+      - {name: curves, panels: [{stage: s, x: r, y: g, curves: temperature}]}
+      - {name: panels, panels: [{stage: s, x: r, y: g, for_each: temperature}]}",
+    );
+    project.plugin("own", "", "printf 'temperature,r,g\\n2.2691,1,1\\n2.2692,1,2\\n2.2693,1,nan\\n' > g.csv");
+    project.run("");
+    assert!(project.read("results/e/figures/curves.csv").starts_with("panel,r,T = 2.2691,T = 2.2692\n"));
+    assert!(project.read("results/e/figures/panels.csv").contains("g: T = 2.2692,1,2"));
+    assert!(project.read("results/e/report.html").contains("For T = 2.2693: s has no curve of g"));
+}
