@@ -14,10 +14,20 @@ INPUTS = [(10, 1, 2000), (10, 200, 2000), (50, 1, 2000), (128, 1, 2000), (24, 20
 MODELS = ["implicit-gan", "c-gan", "c-hg-vae", "autoregressive"]
 # The networks do a fixed amount of work, so their rows show how the cost of a spin depends on the rest.
 STEPS, BATCH, SAMPLED_SPINS = 20, 8, 4_000_000
+DECLARED = {
+    "tables": [
+        {
+            "name": "scores",
+            "stage": "metrics",
+            "columns": ["overlap_energy", {"stage": "correct", "column": "free_energy", "mean_over": "temperature"}],
+        }
+    ],
+    "figures": [{"name": "means", "panels": [{"stage": "metrics", "y": ["energy", "magnetization"]}]}],
+}
 
 
 def stages(size: int, count: int, samples: int) -> dict[str, tuple[dict[str, Any], int]]:
-    """Each stage with the number of spins that it works on."""
+    """Each stage with the number of spins that it works on, or 0 if its cost does not follow from that."""
     grid = {"from": 0.05, "to": 2.05, "count": count} if count > 1 else 0.9
     sites, few = size**2, max(2, SAMPLED_SPINS // (count * size**2))
     spins, sampled = count * samples * sites, count * few * sites
@@ -36,7 +46,8 @@ def stages(size: int, count: int, samples: int) -> dict[str, tuple[dict[str, Any
     listed["correct"] = ({"kind": "correct", "inputs": {"samples": "sample autoregressive"}}, sampled)
     transition = {"kind": "transition", "inputs": {"model": "train implicit-gan"}, "temperatures": grid, "samples": few}
     listed["transition"] = (transition, sampled)
-    listed["report"] = ({"kind": "report", "inputs": {"results": list(listed)}}, 2 * spins)
+    # The report reads tables, which grow with the temperatures and not with the spins.
+    listed["report"] = ({"kind": "report", "inputs": {"results": list(listed)}, **DECLARED}, 0)
     return listed
 
 
