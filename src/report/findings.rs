@@ -16,7 +16,7 @@ use crate::figures::{Better, Column, Plot, SIZE, TEMPERATURE};
 use crate::stats::{Difference, Estimate};
 
 /// How many of each sort stand at the top of the page.
-const FIRST_CLAIMS: usize = 6;
+const FIRST_CLAIMS: usize = 12;
 const FIRST_UNSEEN: usize = 2;
 const FIRST_RANKINGS: usize = 4;
 /// The tables have what lies beyond these.

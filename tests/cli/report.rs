@@ -237,5 +237,12 @@ stages:
         };
         assert!(row.class == "holds" && row.cells[3].starts_with(&format!("{:.1} ±", mean("2000") - mean("10"))));
     }
+    let claim = "{says: Again, stage: scores, higher: {samples: 2000}, lower: {samples: 10}}, ";
+    let study = project.read("e.yaml");
+    project.write("e.yaml", study.replace("claims: [", &format!("claims: [{}", claim.repeat(9))));
+    project.run("");
+    let page = project.read("results/e/report.html");
+    assert!(page.split("Further findings").next().unwrap().contains("“More pays”"), "ten claims stand in the open");
+    project.write("e.yaml", study);
     project.xyexp("run e.yaml --set samples=10").exits(0).says(&["the claim “More pays” is not tested"]);
 }
