@@ -161,6 +161,10 @@ impl Offer {
             return Ok(());
         };
         let cause = format!("the summary of {} has no number `{name}`", self.stages);
-        Err(Problem::new(field, cause, text::suggest(name, &contents.summary)))
+        let advice = match contents.tables.iter().find(|(_, columns)| columns.contains(name)) {
+            Some((file, _)) => format!("it is a column of {file}, which only `tables` and `figures` can read"),
+            None => text::suggest(name, &contents.summary),
+        };
+        Err(Problem::new(field, cause, advice))
     }
 }

@@ -57,11 +57,26 @@ pub struct Panel {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "lowercase", try_from = "Word")]
+#[schemars(!try_from)]
 enum Logarithmic {
     X,
     Y,
     Xy,
+}
+
+/// So that `log: true` is told the choices too.
+impl TryFrom<Word> for Logarithmic {
+    type Error = String;
+
+    fn try_from(Word(axes): Word) -> Result<Self, String> {
+        match axes.as_str() {
+            "x" => Ok(Self::X),
+            "y" => Ok(Self::Y),
+            "xy" => Ok(Self::Xy),
+            _ => Err(format!("expected `x`, `y` or `xy`, not `{axes}`")),
+        }
+    }
 }
 
 /// One column of one panel, with its rows.

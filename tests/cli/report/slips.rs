@@ -39,6 +39,7 @@ fn a_wrong_name_is_refused_with_its_line_before_any_job() {
     refused("x: size, y: ess, log", "y: least_ess, log", 26, "`least_ess` is one number for each job");
     refused("log: xy}]", "where: {size: 5}}]", 26, "no job has size = 5");
     refused("mean_over: temperature", "mean_over: seed", 30, "`seed`, which is no column");
+    refused("log: xy}]", "log: true}]", 26, "expected `x`, `y` or `xy`");
     refused("curves: temperature", "curves: T", 31, "`curves` names `T`");
 
     let claim = |fields: &str, words: &str| {
@@ -49,6 +50,7 @@ fn a_wrong_name_is_refused_with_its_line_before_any_job() {
     claim("stage: raw_scores, higher: {size: 5}", "no job has size = 5");
     claim("stage: raw_scores, higher: {size: 4, seed: 0}", "`seed` selects none");
     claim("stage: raw_scores, higher: {size: 4}, columns: [hot_overlap_enrgy]", "did you mean `hot_overlap_energy`?");
+    claim("stage: corrected, higher: {size: 4}, columns: [free_energy]", "it is a column of efficiency.csv");
     let published = |fields: &str, words: &str| {
         refused("labels: {size: L}", &format!("published: [{{source: Us, stage: corrected, {fields}}}]"), 16, words);
     };
