@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use xyexp::figures::{Column, Mark, Plot, Results, TableDescription};
 use xyexp::formats::{Configurations, Row, Table};
-use xyexp::stage::{About, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
+use xyexp::stage::{About, Contents, Job, Outlook, Port, Problem, Sort, Stage, Surroundings};
 
 /// The struct is the single source of the parameters' defaults, ranges, help and cache key.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -44,6 +44,11 @@ impl Stage for Nematic {
 
     fn check(&mut self, _: &Surroundings) -> Result<Outlook, Problem> {
         Ok(Outlook { provides: vec![Sort::Table], ..Outlook::default() })
+    }
+
+    /// Optional: with this, a report that asks for any other column is refused before the run.
+    fn contents(&self, _: &Outlook) -> Option<Contents> {
+        Some(Contents::default().columns("nematic.csv", ["temperature", "order"]))
     }
 
     fn run(&self, job: &Job) -> anyhow::Result<()> {
