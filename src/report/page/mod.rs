@@ -2,6 +2,7 @@
 
 mod files;
 mod jobs;
+mod letters;
 mod pictures;
 mod view;
 
@@ -29,7 +30,8 @@ pub fn write(job: &Job, inputs: &[Artifact], wishes: &Wishes, picturing: &Pictur
     // The user's own figures come first, and so get the colours that differ most.
     let mut palette = Palette::default();
     let mut declared = declared::section(wishes, study, &mut palette)?;
-    job.write_notes(&declared.notes)?;
+    let mut notes = declared.notes.clone();
+    notes.extend(claims::note_on_untested(&claims));
     let mut drawn = automatic::sections(study, &mut palette)?;
 
     let opening = opening(&mut declared, &mut drawn);
@@ -61,6 +63,8 @@ pub fn write(job: &Job, inputs: &[Artifact], wishes: &Wishes, picturing: &Pictur
         include_str!("report.html"),
         minijinja::value::Serde(context),
     )?;
+    notes.extend(files.notes());
+    job.write_notes(&notes)?;
     files.write(PAGE, page)
 }
 

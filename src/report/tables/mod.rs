@@ -9,9 +9,9 @@ mod sheet;
 mod tabulate;
 
 pub use comparison::{Comparison, Descriptions, Entry, Summarised};
-pub use latex::latex;
-pub use literature::{Labels, Published, selects};
+pub use latex::{latex, missing_in_latex};
+pub use literature::{Labels, Published, check_labels, selects};
 pub use precision::Precision;
-pub use scoreboard::{EVERYWHERE, Line, Rivals, Score, Scoreboard, Shown};
+pub use scoreboard::{EVERYWHERE, Line, Rivals, Score, Scoreboard, Shown, prefix_of};
 pub use sheet::{Role, Row, Sheet};
 pub use tabulate::{Format, csv_text, spreadsheet_text};

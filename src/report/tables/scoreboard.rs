@@ -17,11 +17,18 @@ fn zone_of(prefix: &str) -> &str {
     prefix.strip_suffix('_').unwrap_or(EVERYWHERE)
 }
 
+/// What stands before the names of a zone's numbers.
+pub fn prefix_of(zone: &str) -> String {
+    if zone == EVERYWHERE { String::new() } else { format!("{zone}_") }
+}
+
 /// One cell.
 #[derive(Clone)]
 pub struct Score {
     pub estimate: Estimate,
     pub seeds: usize,
+    /// Whether further seeds gave NaN. Those are often the worst, so the mean of the rest may flatter.
+    pub has_lost_seeds: bool,
     /// For a number of a summary, its value for each seed.
     pub repeats: Repeats,
     pub ceiling: Option<f64>,
@@ -40,6 +47,7 @@ impl Score {
         Some(Self {
             estimate: entry.estimate(&name)?,
             seeds: entry.repeats[&name].len(),
+            has_lost_seeds: entry.repeats[&name].len() < entry.n,
             repeats: entry.repeats[&name].clone(),
             ceiling: ceiling.map(|ceiling| ceiling.value),
             case: entry.case.clone(),
@@ -77,6 +85,8 @@ pub struct Scoreboard {
 pub enum Shown<'a> {
     /// All that are not secondary, and the one of this name in any case.
     Headlines(Option<&'a str>),
+    /// The same, but all numbers of a stage that has no headline.
+    Something(Option<&'a str>),
     All,
     /// All, each in a column under its own name: zones and ceilings too.
     Verbatim,
@@ -101,13 +111,20 @@ impl Scoreboard {
                 (Shown::Verbatim, _) => {
                     ("", Column { better: described.and_then(|(_, column)| column.better), ..plain })
                 }
-                (Shown::Headlines(also), Some((_, column))) if column.is_secondary && also != Some(name) => continue,
+                (Shown::Headlines(also) | Shown::Something(also), Some((_, column)))
+                    if column.is_secondary && also != Some(name) =>
+                {
+                    continue;
+                }
                 (_, Some((prefix, column))) => (prefix, column.clone()),
                 (_, None) if results.is_ceiling(name) => continue,
                 (_, None) => ("", plain),
             };
             prefixes.push(prefix);
             columns.push(column);
+        }
+        if columns.is_empty() && matches!(shown, Shown::Something(_)) {
+            return Self::of_summaries(entries, results, Shown::All);
         }
         let columns = columns.into_iter().unique_by(|column| column.name.clone()).collect_vec();
         let has_zones = prefixes.iter().any(|prefix| !prefix.is_empty());
@@ -129,6 +146,12 @@ impl Scoreboard {
     pub fn precisions(&self) -> Vec<Precision> {
         let precision = |(place, column)| Precision::of(column, self.lines.iter().filter_map(|line| line.value(place)));
         self.columns.iter().enumerate().map(precision).collect()
+    }
+
+    pub fn incomplete_columns(&self) -> impl Iterator<Item = &Column> {
+        let scores = |place: usize| self.lines.iter().filter_map(move |line| line.scores[place].as_ref());
+        let places = (0..self.columns.len()).filter(move |&place| scores(place).any(|score| score.has_lost_seeds));
+        places.map(|place| &self.columns[place])
     }
 
     pub fn rivals(&self) -> Vec<Rivals<'_>> {
