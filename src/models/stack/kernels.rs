@@ -31,7 +31,6 @@ pub struct Panels {
     values: Vec<Lanes>,
 }
 
-/// Panels of four vectors halve the speed of a convolution, whose windows have several runs.
 pub const CONVOLUTION_PANELS: &[usize] = &[3, 2];
 pub const DENSE_PANELS: &[usize] = &[3, 4, 2];
 
@@ -73,7 +72,6 @@ pub fn product<S: Simd>(
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant bounds are what keeps the tile in registers")]
 fn product_tiles<S: Simd, const SITES: usize, const WIDTH: usize>(
     simd: S,
     values: &[f32],
@@ -82,40 +80,61 @@ fn product_tiles<S: Simd, const SITES: usize, const WIDTH: usize>(
     matrix: &Panels,
     mut sink: impl FnMut(usize, usize, f32x16<S>),
 ) {
-    let panels = matrix.values.as_chunks::<WIDTH>().0;
-    for panel in 0..matrix.vectors / WIDTH {
-        for first in (0..starts.len()).step_by(SITES) {
-            let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; SITES];
-            for run in 0..runs.count {
-                let rows = &panels[panel * matrix.rows + run * runs.length..][..runs.length];
-                let mut windows = [&values[..runs.length]; SITES];
-                for site in 0..SITES {
-                    // A short last tile repeats its last site.
-                    windows[site] =
-                        &values[starts[(first + site).min(starts.len() - 1)] + run * runs.step..][..runs.length];
-                }
-                for index in 0..runs.length {
-                    let mut row = [f32x16::splat(simd, 0.0); WIDTH];
-                    for column in 0..WIDTH {
-                        row[column] = rows[index][column].load(simd);
-                    }
-                    for site in 0..SITES {
-                        let value = f32x16::splat(simd, windows[site][index]);
-                        for column in 0..WIDTH {
-                            sums[site][column] = row[column].mul_add(value, sums[site][column]);
-                        }
-                    }
-                }
-            }
-            for site in 0..SITES {
-                if first + site < starts.len() {
-                    for column in 0..WIDTH {
-                        sink(first + site, panel * WIDTH + column, sums[site][column]);
-                    }
+    for (panel, rows) in matrix.values.as_chunks::<WIDTH>().0.chunks_exact(matrix.rows).enumerate() {
+        for (tile, starts) in starts.chunks(SITES).enumerate() {
+            let sums = product_tile::<S, SITES, WIDTH>(simd, values, starts, runs, rows);
+            for (site, sums) in sums[..starts.len()].iter().enumerate() {
+                for (column, sum) in sums.iter().enumerate() {
+                    sink(tile * SITES + site, panel * WIDTH + column, sum.load(simd));
                 }
             }
         }
     }
+}
+
+/// The products of up to `SITES` windows with one panel.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds are what keeps the tile in registers")]
+fn product_tile<S: Simd, const SITES: usize, const WIDTH: usize>(
+    simd: S,
+    values: &[f32],
+    starts: &[usize],
+    runs: Runs,
+    panel: &[[Lanes; WIDTH]],
+) -> [[Lanes; WIDTH]; SITES] {
+    // All windows have one length, so that one check of bounds serves them all.
+    let span = (runs.count - 1) * runs.step + runs.length;
+    let mut windows = [&values[..span]; SITES];
+    for site in 0..SITES {
+        // A short last tile repeats its last site.
+        windows[site] = &values[starts[site.min(starts.len() - 1)]..][..span];
+    }
+    let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; SITES];
+    for run in 0..runs.count {
+        let rows = &panel[run * runs.length..][..runs.length];
+        for (row, index) in rows.iter().zip(run * runs.step..span) {
+            for site in 0..SITES {
+                let value = f32x16::splat(simd, windows[site][index]);
+                for column in 0..WIDTH {
+                    sums[site][column] = row[column].load(simd).mul_add(value, sums[site][column]);
+                }
+            }
+        }
+    }
+    stored(sums)
+}
+
+/// A copy of a tile that may be indexed freely. One variable index into the tile itself would move it out of the
+/// registers, which halves the speed of the loop that sums it.
+#[inline(always)]
+fn stored<S: Simd, const ROWS: usize, const WIDTH: usize>(tile: [[f32x16<S>; WIDTH]; ROWS]) -> [[Lanes; WIDTH]; ROWS] {
+    let mut copy = [[Lanes::default(); WIDTH]; ROWS];
+    for row in 0..ROWS {
+        for column in 0..WIDTH {
+            copy[row][column] = tile[row][column].into();
+        }
+    }
+    copy
 }
 
 /// Adds to `total`, a row for each value of a window, every site's window times its row of `factors`.
