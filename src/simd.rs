@@ -265,7 +265,7 @@ pub fn transpose<S: Simd>(simd: S, from: &[Lanes], from_stride: usize, to: &mut 
             vectors[2 * index + 1] = before[index].zip_high(before[index + LANES / 2]);
         }
     }
-    for (index, vector) in vectors.into_iter().enumerate() {
+    for (index, &vector) in vectors.iter().enumerate() {
         to[index * to_stride] = vector.into();
     }
 }
