@@ -10,8 +10,9 @@ use std::sync::Arc;
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
-use super::kernels::{Panels, SLACK};
-use super::packed::{Chunks, Given, Learning, PackedLayer, chunks};
+use super::convolution::Learning;
+use super::kernels::{self, Panels, SLACK};
+use super::packed::{Chunks, Given, PackedLayer, chunks, unrolled};
 use super::{Output, Side, Stack, TINY};
 use crate::simd::{self, LANES, Lanes};
 
@@ -19,6 +20,8 @@ use crate::simd::{self, LANES, Lanes};
 const TILE_SITES: usize = 512;
 const MOST_TILE_SAMPLES: usize = 32;
 const MOST_SHARDS: usize = 8;
+/// About so many weights' gradients fit the second-level cache.
+const WEIGHTS_AT_ONCE: usize = 1 << 18;
 
 /// One application of a stack to a batch.
 pub struct Pass {
@@ -33,7 +36,8 @@ pub struct Pass {
 /// What the backward pass needs of one tile. The rest is quicker to compute again than to fetch from memory.
 struct Tile {
     input: Vec<f32>,
-    convolved: Vec<Vec<Lanes>>,
+    /// For each layer, its [`PackedLayer::core`].
+    cores: Vec<Vec<Lanes>>,
     /// The output before it was scaled to unit length.
     unscaled: Vec<f32>,
 }
@@ -43,6 +47,28 @@ struct Tile {
 pub struct Wanted {
     pub weights: bool,
     pub input: bool,
+}
+
+/// Those of some consecutive samples; each empty unless wanted.
+#[derive(Default)]
+struct Gradients {
+    /// Of each layer's weights, packed.
+    layers: Vec<Vec<Lanes>>,
+    input: Vec<f32>,
+}
+
+impl Gradients {
+    /// Takes in those of the samples that follow.
+    fn add(&mut self, next: Self) {
+        self.input.extend(next.input);
+        if self.layers.is_empty() {
+            self.layers = next.layers;
+            return;
+        }
+        dispatch!(simd::level(), simd => for (total, part) in self.layers.iter_mut().zip(&next.layers) {
+            total.iter_mut().zip(part).for_each(|(total, part)| total.add(part.load(simd)));
+        });
+    }
 }
 
 impl Pass {
@@ -115,30 +141,30 @@ impl Pass {
         if !self.side.turns.is_empty() {
             self.turn(tile, input.to_mut(), 1.0);
         }
-        let mut lattice = spread(&input, stations[0].0);
-        let mut kept = Vec::new();
-        for (index, &(chunks, start)) in stations.iter().enumerate() {
+        // Adds what the output holds of a station's lattice, and returns the input of the next layer, if there is one.
+        let mut hand_on = |station: usize, lattice: &[Lanes]| {
+            let (chunks, start) = stations[station];
             if self.stack.output == Output::Means {
-                for (lattice, means) in lattice
-                    .chunks_exact(lattice.len() / given.samples)
-                    .zip(output.chunks_exact_mut(self.stack.output_count()))
-                {
-                    write_means(lattice, chunks, &mut means[start..]);
+                let samples = lattice.chunks_exact(lattice.len() / given.samples);
+                for (sample, means) in samples.zip(output.chunks_exact_mut(self.stack.output_count())) {
+                    write_means(sample, chunks, &mut means[start..]);
                 }
+            } else if station == self.layers.len() {
+                gather(lattice, chunks, output);
             }
-            if let Some(layer) = self.layers.get(index) {
-                let padded = layer.padded(&lattice, given);
-                let convolved = layer.convolved(&padded, given);
-                lattice = layer.activated(&padded, &convolved, given);
-                kept.extend(trace.then_some(convolved));
-            } else if self.stack.output != Output::Means {
-                gather(&lattice, chunks, output);
-            }
+            self.layers.get(station).map_or_else(Vec::new, |layer| layer.padded(lattice, given))
+        };
+        let mut padded = hand_on(0, &spread(&input, stations[0].0));
+        let mut cores = Vec::new();
+        for (index, layer) in self.layers.iter().enumerate() {
+            let core = layer.core(&padded, given);
+            padded = hand_on(index + 1, &layer.activated(&padded, &core, given));
+            cores.extend(trace.then_some(core));
         }
         let unit = self.stack.output == Output::UnitVectors;
         let tile = trace.then(|| Tile {
             input: input.into_owned(),
-            convolved: kept,
+            cores,
             unscaled: if unit { output.to_vec() } else { Vec::new() },
         });
         if unit {
@@ -153,38 +179,49 @@ impl Pass {
     /// The gradients of the weights and of the input, given that of the output; each empty unless wanted.
     pub fn backward(&self, weights: &[f32], upstream: &[f32], wanted: Wanted) -> (Vec<f32>, Vec<f32>) {
         let transpose =
-            |(index, layer): (usize, &PackedLayer)| (index > 0 || wanted.input).then(|| layer.transposed(weights));
-        let transposed: Vec<Option<Panels>> = self.layers.iter().enumerate().map(transpose).collect();
+            |(index, layer): (usize, &PackedLayer)| (index > 0 || wanted.input).then(|| layer.convolution.transposed());
+        let transposed: Vec<Option<Vec<Panels>>> = self.layers.iter().enumerate().map(transpose).collect();
         let per_shard = self.tiles.len().div_ceil(MOST_SHARDS).max(2);
-        let shard = |(shard, tiles): (usize, &[Tile])| {
-            let mut gradients: Vec<_> =
-                self.layers.iter().filter(|_| wanted.weights).map(PackedLayer::zero_gradient).collect();
-            let mut input = Vec::new();
-            for tile in (shard * per_shard..).take(tiles.len()) {
-                input.extend(self.backward_tile(tile, upstream, &transposed, &mut gradients));
-            }
-            (gradients, input)
-        };
-        let (gradients, of_input): (Vec<_>, Vec<_>) = self.tiles.par_chunks(per_shard).enumerate().map(shard).unzip();
-        let add = |mut totals: Vec<Vec<Lanes>>, parts: Vec<Vec<Lanes>>| {
-            dispatch!(simd::level(), simd => for (total, part) in totals.iter_mut().zip(&parts) {
-                total.iter_mut().zip(part).for_each(|(total, part)| total.add(part.load(simd)));
-            });
-            totals
-        };
-        let mut of_weights = vec![0.0; if wanted.weights { weights.len() } else { 0 }];
-        for (layer, gradient) in self.layers.iter().zip(gradients.into_iter().reduce(add).unwrap_or_default()) {
-            layer.unpack_gradient(&gradient, &mut of_weights);
+        let shards: Vec<Range<usize>> = (0..self.tiles.len())
+            .step_by(per_shard)
+            .map(|first| first..self.tiles.len().min(first + per_shard))
+            .collect();
+        let run = |tiles: &Range<usize>| self.backward_shard(tiles.clone(), upstream, &transposed, wanted);
+        // Each shard under way holds a gradient of all weights, so large ones take turns and stay in cache.
+        let at_once = rayon::current_num_threads().max(WEIGHTS_AT_ONCE / weights.len());
+        let mut total = Gradients::default();
+        for shards in shards.chunks(at_once) {
+            shards.par_iter().map(run).collect::<Vec<_>>().into_iter().for_each(|shard| total.add(shard));
         }
-        (of_weights, of_input.concat())
+        let mut of_weights = vec![0.0; if wanted.weights { weights.len() } else { 0 }];
+        for (layer, gradient) in self.layers.iter().zip(&total.layers) {
+            layer.unpack_gradient(gradient, &mut of_weights);
+        }
+        (of_weights, total.input)
+    }
+
+    fn backward_shard(
+        &self,
+        tiles: Range<usize>,
+        upstream: &[f32],
+        transposed: &[Option<Vec<Panels>>],
+        wanted: Wanted,
+    ) -> Gradients {
+        let mut layers: Vec<_> =
+            self.layers.iter().filter(|_| wanted.weights).map(PackedLayer::zero_gradient).collect();
+        let mut input = Vec::new();
+        for tile in tiles {
+            input.extend(self.backward_tile(tile, upstream, transposed, &mut layers));
+        }
+        Gradients { layers, input }
     }
 
     /// What each layer's convolution read in the forward pass.
     fn padded_inputs(&self, tile: usize) -> Vec<Vec<f32>> {
-        let (given, Tile { input, convolved, .. }) = (self.given(tile), &self.tiles[tile]);
+        let (given, Tile { input, cores, .. }) = (self.given(tile), &self.tiles[tile]);
         let mut padded = vec![self.layers[0].padded(&spread(input, &self.layers[0].takes), given)];
         for (index, layer) in self.layers[1..].iter().enumerate() {
-            padded.push(layer.padded(&self.layers[index].activated(&padded[index], &convolved[index], given), given));
+            padded.push(layer.padded(&self.layers[index].activated(&padded[index], &cores[index], given), given));
         }
         padded
     }
@@ -193,11 +230,11 @@ impl Pass {
         &self,
         tile: usize,
         upstream: &[f32],
-        transposed: &[Option<Panels>],
+        transposed: &[Option<Vec<Panels>>],
         gradients: &mut [Vec<Lanes>],
     ) -> Vec<f32> {
         let (given, stations, count) = (self.given(tile), self.stations(), self.stack.output_count());
-        let Tile { convolved, unscaled, .. } = &self.tiles[tile];
+        let Tile { cores, unscaled, .. } = &self.tiles[tile];
         let mut padded = if gradients.is_empty() { Vec::new() } else { self.padded_inputs(tile) };
         let mut upstream = Cow::from(&upstream[self.samples_of(tile).start * count..][..given.samples * count]);
         if self.stack.output == Output::UnitVectors {
@@ -226,7 +263,7 @@ impl Pass {
             let learning =
                 padded.as_ref().zip(gradients.get_mut(layer)).map(|(padded, gradient)| Learning { padded, gradient });
             lattice =
-                self.layers[layer].backward(&convolved[layer], &lattice, given, learning, transposed[layer].as_ref());
+                self.layers[layer].backward(&cores[layer], &lattice, given, learning, transposed[layer].as_deref());
             if lattice.is_empty() {
                 return Vec::new();
             }
@@ -244,12 +281,13 @@ impl Pass {
 fn spread(dense: &[f32], chunks: &Chunks) -> Vec<Lanes> {
     let channels = chunks[chunks.len() - 1].end;
     let mut lattice = Lanes::zeros(dense.len() / channels * chunks.len());
-    dispatch!(simd::level(), simd => for (site, vectors) in lattice.chunks_exact_mut(chunks.len()).enumerate() {
-        for (vector, chunk) in vectors.iter_mut().zip(chunks) {
-            let rest = &dense[site * channels + chunk.start..];
-            *vector = rest.first_chunk().map_or_else(|| Lanes::padded(rest), |whole| f32x16::load_array_ref(simd, whole).into());
+    dispatch!(simd::level(), simd => unrolled(chunks, #[inline(always)] |chunks| {
+        for (site, vectors) in lattice.chunks_exact_mut(chunks.len()).enumerate() {
+            for (vector, chunk) in vectors.iter_mut().zip(chunks) {
+                *vector = kernels::load_first(simd, &dense[site * channels + chunk.start..]).into();
+            }
         }
-    });
+    }));
     lattice
 }
 

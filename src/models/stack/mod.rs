@@ -3,6 +3,8 @@
 //! [`reference`] defines it in Burn's own operations, which is what GPUs run. On the CPU a backend
 //! extension runs the whole stack, and its gradients, on a few samples at a time while they are in cache.
 
+mod convolution;
+mod direct;
 mod extension;
 mod fused;
 mod gated;
@@ -13,6 +15,7 @@ mod perceptron;
 mod reference;
 #[cfg(test)]
 pub mod tests;
+mod winograd;
 
 use std::ops::Range;
 use std::sync::Arc;

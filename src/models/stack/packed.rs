@@ -3,12 +3,13 @@
 //! Between layers each site holds whole vectors, whose spare lanes carry nothing. Only the padded
 //! input of a convolution is dense; it is filled by vector stores that overwrite each other's spare lanes.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use super::kernels::{self, CONVOLUTION_PANELS, Panels, Runs, SLACK};
-use super::narrow::{self, NarrowKernel};
+use super::convolution::{self, Convolution, Learning, Shape};
+use super::kernels::{self, Panels, SLACK};
 use super::{Activation, LEAK, Layer, Parameters};
 use crate::simd::{self, LANES, Lanes};
 
@@ -17,6 +18,17 @@ pub type Chunks = Vec<Range<usize>>;
 
 pub fn chunks(channels: Range<usize>) -> Chunks {
     channels.clone().step_by(LANES).map(|first| first..channels.end.min(first + LANES)).collect()
+}
+
+/// Calls `work` with a site's `chunks`. It is compiled apart for one and for two, where a loop over them would cost
+/// more than its body.
+#[inline(always)]
+pub fn unrolled<R>(chunks: &[Range<usize>], work: impl FnOnce(&[Range<usize>]) -> R) -> R {
+    match chunks {
+        [only] => work(std::slice::from_ref(&(0..only.end))),
+        [first, second] => work(&[0..first.end, second.clone()]),
+        _ => work(chunks),
+    }
 }
 
 /// The conditions and the noise of a few samples.
@@ -29,18 +41,6 @@ pub struct Given<'a> {
     pub noise_count: usize,
 }
 
-/// What a layer's weights get their gradient from, and where it goes.
-pub struct Learning<'a> {
-    pub padded: &'a [f32],
-    /// In the layout of [`PackedLayer::zero_gradient`].
-    pub gradient: &'a mut [Lanes],
-}
-
-enum Kernel {
-    Wide(Panels),
-    Narrow(NarrowKernel),
-}
-
 pub struct PackedLayer {
     layer: Layer,
     parameters: Parameters,
@@ -48,15 +48,13 @@ pub struct PackedLayer {
     pub gives: Chunks,
     /// Vectors in a row of the convolution's output.
     vectors: usize,
-    kernel: Kernel,
+    pub convolution: Box<dyn Convolution>,
     /// The bias, then the gains, then the shifts.
     affine: Vec<Lanes>,
     /// For each padded site, the input site and the noise site that it shows.
     sources: Vec<Option<(usize, usize)>>,
-    /// For each output site of a full tile, the padded site at which its window starts.
+    /// For each output site of a sample, the padded site at which its window starts.
     corners: Vec<usize>,
-    /// The same, counted in values.
-    starts: Vec<usize>,
 }
 
 impl PackedLayer {
@@ -68,44 +66,31 @@ impl PackedLayer {
         shift: [usize; 2],
         tile: usize,
     ) -> Self {
-        let outputs = chunks(0..layer.outputs);
-        let vector = |start: usize, row: usize, column: usize| {
-            Lanes::padded(&weights[start + row * layer.outputs..][outputs[column].clone()])
-        };
-        let (rows, vectors) = (parameters.kernel.len() / layer.outputs, outputs.len());
-        let kernel = if layer.outputs <= narrow::MOST_OUTPUTS {
-            let window = layer.window(parameters.takes.channels + layer.noise);
-            Kernel::Narrow(NarrowKernel::new(&weights[parameters.kernel.clone()], layer.outputs, window))
-        } else {
-            Kernel::Wide(Panels::new(CONVOLUTION_PANELS, rows, vectors, |row, column| {
-                vector(parameters.kernel.start, row, column)
-            }))
-        };
-        let affine = (0..(1 + 2 * layer.conditions) * vectors)
-            .map(|index| vector(parameters.bias.start, index / vectors, index % vectors))
-            .collect();
+        let (outputs, shape) = (chunks(0..layer.outputs), Shape::new(layer, parameters, tile));
+        let (vectors, affine) = (shape.vectors, &weights[parameters.bias.start..parameters.shift.end]);
+        let affine = affine.chunks(layer.outputs).flat_map(|row| row.chunks(LANES)).map(Lanes::padded).collect();
 
         let from = parameters.takes.size;
         let [rows, columns] = shift
             .map(|shift| layer.sources(from, shift).into_iter().zip(layer.sources(layer.size, 0)).collect::<Vec<_>>());
         let sources = itertools::iproduct!(&rows, &columns)
             .map(|(row, column)| Some((row.0? * from + column.0?, row.1? * layer.size + column.1?)));
-        let (padded, given) = (layer.padded_size(), layer.gives().size);
-        let corners: Vec<usize> = itertools::iproduct!(0..tile, 0..given, 0..given)
-            .map(|(sample, row, column)| (sample * padded + row * layer.stride) * padded + column * layer.stride)
-            .collect();
         Self {
             gives: [outputs, chunks(layer.outputs..layer.gives().channels)].concat(),
             sources: sources.collect(),
-            starts: corners.iter().map(|corner| corner * (parameters.takes.channels + layer.noise)).collect(),
+            corners: Shape { tile: 1, ..shape.clone() }.starts(1),
+            convolution: convolution::fastest(shape, &weights[parameters.kernel.clone()]),
             layer: layer.clone(),
             parameters: parameters.clone(),
             takes,
             vectors,
-            kernel,
             affine,
-            corners,
         }
+    }
+
+    /// A tanh is slow to compute again. If it has only a bias before it, all gradients follow from its output.
+    fn core_is_output(&self) -> bool {
+        self.layer.activation == Activation::Tanh && !self.layer.skip && self.layer.conditions == 0
     }
 
     fn channels(&self) -> usize {
@@ -114,10 +99,6 @@ impl PackedLayer {
 
     fn output_sites(&self) -> usize {
         self.layer.gives().size.pow(2)
-    }
-
-    fn window(&self) -> Runs {
-        self.layer.window(self.channels())
     }
 
     /// How many padded sites lie between a window's corner and its centre.
@@ -143,34 +124,35 @@ impl PackedLayer {
 
     /// The input and the noise, dense and with their margin.
     pub fn padded(&self, input: &[Lanes], given: Given) -> Vec<f32> {
-        dispatch!(simd::level(), simd => self.pad(simd, input, given))
+        dispatch!(simd::level(), simd => {
+            unrolled(&self.takes, #[inline(always)] |takes| self.pad(simd, takes, input, given))
+        })
     }
 
-    pub fn convolved(&self, padded: &[f32], given: Given) -> Vec<Lanes> {
-        let starts = &self.starts[..given.samples * self.output_sites()];
-        let mut convolved = Lanes::zeros(starts.len() * self.vectors);
-        let (sums, vectors, window) = (&mut convolved[..], self.vectors, self.window());
-        match &self.kernel {
-            Kernel::Narrow(kernel) => dispatch!(simd::level(), simd => kernel.apply(simd, padded, starts, sums)),
-            Kernel::Wide(kernel) => dispatch!(simd::level(), simd => {
-                kernels::product(simd, padded, starts, window, kernel, #[inline(always)] |site, column, sum| {
-                    sums[site * vectors + column] = sum.into();
-                });
-            }),
+    /// What the backward pass is given: the convolution's output, or the layer's if [`Self::core_is_output`].
+    pub fn core(&self, padded: &[f32], given: Given) -> Vec<Lanes> {
+        let mut core = self.convolution.apply(padded, given.samples);
+        if self.core_is_output() {
+            dispatch!(simd::level(), simd => for (vector, bias) in core.iter_mut().zip(self.affine.iter().cycle()) {
+                *vector = tanh(vector.load(simd) + bias.load(simd)).into();
+            });
         }
-        convolved
+        core
     }
 
     /// The layer's output.
-    pub fn activated(&self, padded: &[f32], convolved: &[Lanes], given: Given) -> Vec<Lanes> {
-        dispatch!(simd::level(), simd => self.activate(simd, padded, convolved, given))
+    pub fn activated<'a>(&self, padded: &[f32], core: &'a [Lanes], given: Given) -> Cow<'a, [Lanes]> {
+        if self.core_is_output() {
+            return core.into();
+        }
+        dispatch!(simd::level(), simd => self.activate(simd, padded, core, given)).into()
     }
 
     #[inline(always)]
-    fn pad<S: Simd>(&self, simd: S, input: &[Lanes], given: Given) -> Vec<f32> {
+    fn pad<S: Simd>(&self, simd: S, takes: &[Range<usize>], input: &[Lanes], given: Given) -> Vec<f32> {
         let (channels, inputs, noise) = (self.channels(), self.parameters.takes.channels, self.layer.noise);
         let mut padded = vec![0.0; given.samples * self.sources.len() * channels + 2 * SLACK];
-        let (mut at, takes) = (0, &self.takes[..]);
+        let mut at = 0;
         for (sample, input) in input.chunks_exact(input.len() / given.samples).enumerate() {
             let noises = &given.noise[sample * given.noise_count + self.layer.noise_start..];
             for source in &self.sources {
@@ -194,13 +176,14 @@ impl PackedLayer {
     #[inline(always)]
     fn activate<S: Simd>(&self, simd: S, padded: &[f32], convolved: &[Lanes], given: Given) -> Vec<Lanes> {
         let (sites, width, vectors) = (self.output_sites(), self.gives.len(), self.vectors);
-        let (activation, skip, centre) = (self.layer.activation, self.layer.skip, self.centre() * self.channels());
+        let (activation, skip, centre) = (self.layer.activation, self.layer.skip, self.centre());
+        let (channels, padded_sites) = (self.channels(), self.sources.len());
         let mut output = Lanes::zeros(given.samples * sites * width);
         for (sample, output) in output.chunks_exact_mut(sites * width).enumerate() {
             let convolved = &convolved[sample * sites * vectors..][..sites * vectors];
             for column in 0..vectors {
                 let (factor, offset) = self.modulation(simd, self.conditions(given, sample), column);
-                for (site, &start) in self.starts[sample * sites..][..sites].iter().enumerate() {
+                for (site, corner) in self.corners.iter().enumerate() {
                     let linear = convolved[site * vectors + column].load(simd).mul_add(factor, offset);
                     let mut value = match activation {
                         Activation::None => linear,
@@ -209,7 +192,8 @@ impl PackedLayer {
                         Activation::Gated => unreachable!("gated layers run in a perceptron"),
                     };
                     if skip {
-                        value += f32x16::from_slice(simd, &padded[start + centre + column * LANES..][..LANES]);
+                        let start = (sample * padded_sites + corner + centre) * channels;
+                        value += kernels::load_at(simd, padded, start + column * LANES);
                     }
                     output[site * width + column] = value.into();
                     if activation == Activation::LeakyAndSquare {
@@ -221,77 +205,40 @@ impl PackedLayer {
         output
     }
 
-    /// The kernel transposed: for each output, what it sends back along each run of a window, noise left out.
-    pub fn transposed(&self, weights: &[f32]) -> Panels {
-        let (inputs, outputs, kernel) = (self.parameters.takes.channels, self.layer.outputs, self.layer.kernel);
-        let per_run = (kernel * inputs).div_ceil(LANES);
-        let (columns, weights) = (kernel * per_run, &weights[self.parameters.kernel.clone()]);
-        let mut matrix = Lanes::zeros(self.vectors * LANES * columns);
-        dispatch!(simd::level(), simd => for column in 0..columns {
-            let (run, first) = (column / per_run, column % per_run * LANES);
-            let row_of = |place: usize| (run * kernel + place / inputs) * self.channels() + place % inputs;
-            let rows: Vec<usize> = (first..(first + LANES).min(kernel * inputs)).map(row_of).collect();
-            let mut block = [Lanes::default(); LANES];
-            for (vector, chunk) in self.gives[..self.vectors].iter().enumerate() {
-                for (stored, row) in block.iter_mut().zip(&rows) {
-                    *stored = Lanes::padded(&weights[row * outputs..][chunk.clone()]);
-                }
-                simd::transpose(simd, &block, 1, &mut matrix[vector * LANES * columns + column..], columns);
-            }
-        });
-        Panels::new(CONVOLUTION_PANELS, outputs, columns, |row, column| matrix[row * columns + column])
-    }
-
-    /// Room for the gradient of this layer's weights: its kernel's rows, then its affine rows.
+    /// Room for the gradient of this layer's weights: its kernel's, then its affine rows.
     pub fn zero_gradient(&self) -> Vec<Lanes> {
-        Lanes::zeros((self.parameters.shift.end - self.parameters.kernel.start) / self.layer.outputs * self.vectors)
+        Lanes::zeros(self.convolution.gradient_len() + self.affine.len())
     }
 
     /// Puts a gradient in the layout of [`Self::zero_gradient`] into the stack's flat one.
     pub fn unpack_gradient(&self, packed: &[Lanes], flat: &mut [f32]) {
-        let rows = flat[self.parameters.kernel.start..self.parameters.shift.end].chunks_exact_mut(self.layer.outputs);
-        for (row, vectors) in rows.zip(packed.chunks_exact(self.vectors)) {
-            row.copy_from_slice(&Lanes::flat(vectors)[..row.len()]);
-        }
+        let (kernel, affine) = packed.split_at(self.convolution.gradient_len());
+        self.convolution.unpack_gradient(kernel, &mut flat[self.parameters.kernel.clone()]);
+        kernels::unpack_rows(affine, self.layer.outputs, &mut flat[self.parameters.bias.start..]);
     }
 
     /// Adds to the weights' gradient if the layer learns, and returns the input's gradient if `transposed` is given.
     pub fn backward(
         &self,
-        convolved: &[Lanes],
+        core: &[Lanes],
         upstream: &[Lanes],
         given: Given,
         learning: Option<Learning>,
-        transposed: Option<&Panels>,
+        transposed: Option<&[Panels]>,
     ) -> Vec<Lanes> {
         let (padded, gradient) = learning.map(|learning| (learning.padded, learning.gradient)).unzip();
         let (kernel, affine) =
             gradient.map(|gradient| gradient.split_at_mut(gradient.len() - self.affine.len())).unzip();
-        let local = dispatch!(simd::level(), simd => self.through_activation(simd, convolved, upstream, given, affine));
-        let sites = given.samples * self.output_sites();
-        if let Some((padded, kernel)) = padded.zip(kernel) {
-            let (starts, window) = (&self.starts[..sites], self.window());
-            dispatch!(simd::level(), simd => kernels::accumulate_outer(simd, padded, starts, window, &local, kernel));
+        let local = dispatch!(simd::level(), simd => self.through_activation(simd, core, upstream, given, affine));
+        let learning = padded.zip(kernel).map(|(padded, gradient)| Learning { padded, gradient });
+        let of_padded = self.convolution.backward(&local, learning, transposed);
+        if transposed.is_none() {
+            return Vec::new();
         }
-        let Some(transposed) = transposed else { return Vec::new() };
-
-        let (inputs, run_step) =
-            (self.parameters.takes.channels, self.layer.padded_size() * self.parameters.takes.channels);
-        let offsets: Vec<usize> =
-            itertools::iproduct!(0..self.layer.kernel, (0..self.layer.kernel * inputs).step_by(LANES))
-                .map(|(run, first)| run * run_step + first)
-                .collect();
-        let rows: Vec<usize> = (0..sites).map(|site| site * self.vectors * LANES).collect();
-        let row = Runs { count: 1, length: self.layer.outputs, step: 0 };
-        let mut padded = Lanes::zeros((given.samples * self.sources.len() * inputs).div_ceil(LANES) + 1);
-        let (values, corners) = (Lanes::flat_mut(&mut padded), &self.corners[..sites]);
-        let local = Lanes::flat(&local);
+        let (of_padded, samples) = (Lanes::flat(&of_padded), given.samples);
         dispatch!(simd::level(), simd => {
-            kernels::product(simd, local, &rows, row, transposed, #[inline(always)] |site, column, sum| {
-                add_at(values, corners[site] * inputs + offsets[column], sum);
-            });
-        });
-        dispatch!(simd::level(), simd => self.unpad(simd, values, upstream, given.samples))
+            unrolled(&self.takes, #[inline(always)] |takes| self.unpad(simd, takes, of_padded, upstream, samples))
+        })
     }
 
     /// The gradient at the convolution's output.
@@ -299,27 +246,28 @@ impl PackedLayer {
     fn through_activation<S: Simd>(
         &self,
         simd: S,
-        convolved: &[Lanes],
+        core: &[Lanes],
         upstream: &[Lanes],
         given: Given,
         mut affine: Option<&mut [Lanes]>,
     ) -> Vec<Lanes> {
         let (sites, width, vectors, activation) =
             (self.output_sites(), self.gives.len(), self.vectors, self.layer.activation);
-        let mut local = Lanes::zeros(convolved.len());
+        let core_is_output = self.core_is_output();
+        let mut local = Lanes::zeros(core.len());
         for (sample, local) in local.chunks_exact_mut(sites * vectors).enumerate() {
-            let convolved = &convolved[sample * sites * vectors..][..sites * vectors];
+            let core = &core[sample * sites * vectors..][..sites * vectors];
             let (upstream, conditions) =
                 (&upstream[sample * sites * width..][..sites * width], self.conditions(given, sample));
             for column in 0..vectors {
                 let (factor, offset) = self.modulation(simd, conditions, column);
                 let (mut of_offset, mut of_factor) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 0.0));
                 for site in 0..sites {
-                    let convolved = convolved[site * vectors + column].load(simd);
+                    let core = core[site * vectors + column].load(simd);
                     let (linear, mut slope) =
-                        (convolved.mul_add(factor, offset), upstream[site * width + column].load(simd));
+                        (core.mul_add(factor, offset), upstream[site * width + column].load(simd));
                     if activation == Activation::Tanh {
-                        let value = tanh(linear);
+                        let value = if core_is_output { core } else { tanh(linear) };
                         slope *= value.mul_add(-value, 1.0);
                     } else if activation != Activation::None {
                         slope = linear.simd_lt(0.0).select(slope * LEAK, slope);
@@ -328,7 +276,7 @@ impl PackedLayer {
                         slope = upstream[site * width + vectors + column].load(simd).mul_add(linear + linear, slope);
                     }
                     of_offset += slope;
-                    of_factor = slope.mul_add(convolved, of_factor);
+                    of_factor = slope.mul_add(core, of_factor);
                     local[site * vectors + column] = (slope * factor).into();
                 }
                 let Some(affine) = &mut affine else { continue };
@@ -344,8 +292,15 @@ impl PackedLayer {
 
     /// Sends the gradient of each padded site, and that of the skip, to the input site behind it.
     #[inline(always)]
-    fn unpad<S: Simd>(&self, simd: S, padded: &[f32], upstream: &[Lanes], samples: usize) -> Vec<Lanes> {
-        let (inputs, takes) = (self.parameters.takes.channels, &self.takes[..]);
+    fn unpad<S: Simd>(
+        &self,
+        simd: S,
+        takes: &[Range<usize>],
+        padded: &[f32],
+        upstream: &[Lanes],
+        samples: usize,
+    ) -> Vec<Lanes> {
+        let inputs = self.parameters.takes.channels;
         let per_sample = self.parameters.takes.size.pow(2) * takes.len();
         let mut input = Lanes::zeros(samples * per_sample);
         for (sample, input) in input.chunks_exact_mut(per_sample).enumerate() {
@@ -358,7 +313,7 @@ impl PackedLayer {
             }
             if self.layer.skip {
                 let upstream = upstream[sample * self.output_sites() * takes.len()..].chunks_exact(takes.len());
-                for (corner, upstream) in self.corners[..self.output_sites()].iter().zip(upstream) {
+                for (corner, upstream) in self.corners.iter().zip(upstream) {
                     let Some((source, _)) = self.sources[corner + self.centre()] else { continue };
                     for (vector, upstream) in input[source * takes.len()..].iter_mut().zip(upstream) {
                         vector.add(upstream.load(simd));
@@ -374,10 +329,4 @@ impl PackedLayer {
 fn tanh<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     let decay = simd::exp_capped(x.abs() * -2.0);
     ((-decay + 1.0) / (decay + 1.0)).copysign(x)
-}
-
-#[inline(always)]
-fn add_at<S: Simd>(values: &mut [f32], start: usize, vector: f32x16<S>) {
-    let values = &mut values[start..start + LANES];
-    (f32x16::from_slice(vector.simd, values) + vector).store_slice(values);
 }

@@ -50,6 +50,25 @@ fn random_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
     (Stack::new(input, layers, output), conditions)
 }
 
+/// A layer large enough for Winograd's convolution, at either stride, and one that reads it.
+fn large_stack(rng: &mut Stream) -> (Arc<Stack>, usize) {
+    let stride = rng.random_range(1..3);
+    let (widths, sizes) = if stride == 1 { ([16, 24, 33, 48], 10..15) } else { ([64, 65, 72, 96], 17..21) };
+    let size: usize = rng.random_range(sizes);
+    let input = Extent { size: size.div_ceil(rng.random_range(1..3)), channels: *widths.choose(rng).unwrap() };
+    let layer = Layer {
+        stride,
+        padding: *[Padding::Periodic, Padding::Zeros, Padding::None].choose(rng).unwrap(),
+        noise: rng.random_range(0..3),
+        conditions: rng.random_range(0..2),
+        // Among so many values, rounding would put some on the other side of a leaky ReLU's kink.
+        activation: Activation::Tanh,
+        ..Layer::convolution(size, *widths.choose(rng).unwrap())
+    };
+    let last = Layer { activation: Activation::None, ..Layer::convolution(layer.gives().size, 3) };
+    (Stack::new(input, [layer.clone(), last], Output::Lattice), layer.conditions)
+}
+
 fn assert_close(what: &str, stack: &Stack, fused: &[f32], reference: &[f32]) {
     let norm = |values: &mut dyn Iterator<Item = f32>| values.map(|value| f64::from(value).powi(2)).sum::<f64>().sqrt();
     let error = norm(&mut fused.iter().zip(reference).map(|(a, b)| a - b)) / norm(&mut reference.iter().copied());
@@ -59,8 +78,8 @@ fn assert_close(what: &str, stack: &Stack, fused: &[f32], reference: &[f32]) {
 #[test]
 fn values_and_gradients_match_burns_own_operations() {
     let (mut rng, device) = (random::stream("stack test", &[]), Default::default());
-    for _ in 0..200 {
-        let (stack, conditions) = random_stack(&mut rng);
+    for round in 0..230 {
+        let (stack, conditions) = if round < 200 { random_stack(&mut rng) } else { large_stack(&mut rng) };
         let samples = *[1, 3, 9, 37, 70].choose(&mut rng).unwrap();
         let side = Side {
             conditions: normals(&mut rng, samples * conditions),

@@ -1,0 +1,406 @@
+//! Winograd's convolution, which spends additions to save multiplications.
+//!
+//! As in a convolution by Fourier transform, a block of the input and the kernel are each taken to a few *points*,
+//! multiplied there point by point, and taken back. The sum over channels is done at the points, as one matrix product
+//! for each, so with many channels the transforms cost little. All steps are linear, and so the gradients are the same
+//! steps transposed. A *block* is the square of outputs that one transform gives.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use fearless_simd::{dispatch, f32x16, prelude::*};
+
+use super::convolution::{Convolution, Learning, Shape};
+use super::kernels::{self, Panels, Runs};
+use crate::simd::{self, LANES, Lanes};
+
+/// The side of the kernels.
+const SIDE: usize = 3;
+/// A smaller output has too few blocks to repay the fetching of a matrix for each point.
+const LEAST_SIZE: usize = 8;
+
+/// In one dimension, `OUTPUTS` outputs from `POINTS` inputs: `BACK × ((INPUT × inputs) * (KERNEL × kernel))`,
+/// where × is the matrix product and * is point by point.
+pub trait Scheme<const POINTS: usize, const OUTPUTS: usize>: Send + Sync {
+    const INPUT: [[f32; POINTS]; POINTS];
+    const KERNEL: [[f32; SIDE]; POINTS];
+    const BACK: [[f32; POINTS]; OUTPUTS];
+}
+
+/// 4 x 4 outputs at stride 1 for 36 multiplications instead of 144. The points are 0, ±1, ±2 and infinity.
+pub struct FourByFour;
+
+impl FourByFour {
+    /// Whether it is faster than the direct way, as measured. Beyond 256 channels its matrices take too much memory.
+    pub fn suits(shape: &Shape) -> bool {
+        let Shape { ref layer, inputs, output_size, .. } = *shape;
+        // Blocks overlap unless they divide the lattice, and only more channels make up for that.
+        let computed_sites = output_size.next_multiple_of(4).pow(2);
+        (layer.kernel, layer.stride) == (SIDE, 1)
+            && output_size >= LEAST_SIZE
+            && [inputs, layer.outputs].iter().all(|channels| (16..=256).contains(channels))
+            && inputs * layer.outputs * shape.output_sites() >= 220 * computed_sites
+    }
+}
+
+impl Scheme<6, 4> for FourByFour {
+    const INPUT: [[f32; 6]; 6] = [
+        [4.0, 0.0, -5.0, 0.0, 1.0, 0.0],
+        [0.0, -4.0, -4.0, 1.0, 1.0, 0.0],
+        [0.0, 4.0, -4.0, -1.0, 1.0, 0.0],
+        [0.0, -2.0, -1.0, 2.0, 1.0, 0.0],
+        [0.0, 2.0, -1.0, -2.0, 1.0, 0.0],
+        [0.0, 4.0, 0.0, -5.0, 0.0, 1.0],
+    ];
+    const KERNEL: [[f32; 3]; 6] = [
+        [1.0 / 4.0, 0.0, 0.0],
+        [-1.0 / 6.0, -1.0 / 6.0, -1.0 / 6.0],
+        [-1.0 / 6.0, 1.0 / 6.0, -1.0 / 6.0],
+        [1.0 / 24.0, 1.0 / 12.0, 1.0 / 6.0],
+        [1.0 / 24.0, -1.0 / 12.0, 1.0 / 6.0],
+        [0.0, 0.0, 1.0],
+    ];
+    const BACK: [[f32; 6]; 4] = [
+        [1.0, 1.0, 1.0, 1.0, 1.0, 0.0],
+        [0.0, 1.0, -1.0, 2.0, -2.0, 0.0],
+        [0.0, 1.0, 1.0, 4.0, 4.0, 0.0],
+        [0.0, 1.0, -1.0, 8.0, -8.0, 1.0],
+    ];
+}
+
+/// 2 x 2 outputs at stride 2 for 25 multiplications instead of 36: both outputs share the product of the middle input.
+pub struct Strided;
+
+impl Strided {
+    /// Whether it is faster than the direct way, as measured. It saves too little to wait for larger matrices.
+    pub fn suits(shape: &Shape) -> bool {
+        (shape.layer.kernel, shape.layer.stride) == (SIDE, 2)
+            && shape.output_size >= LEAST_SIZE
+            && [shape.inputs, shape.layer.outputs].iter().all(|channels| (64..=128).contains(channels))
+    }
+}
+
+impl Scheme<5, 2> for Strided {
+    const INPUT: [[f32; 5]; 5] = [
+        [1.0, 0.0, -1.0, 0.0, 0.0],
+        [0.0, 1.0, 0.0, 0.0, 0.0],
+        [0.0, 0.0, 1.0, 0.0, 0.0],
+        [0.0, 0.0, 0.0, 1.0, 0.0],
+        [0.0, 0.0, -1.0, 0.0, 1.0],
+    ];
+    const KERNEL: [[f32; 3]; 5] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [1.0, 0.0, 1.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+    const BACK: [[f32; 5]; 2] = [[1.0, 1.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 1.0, 1.0]];
+}
+
+struct Block {
+    /// The padded site at which its input starts.
+    corner: usize,
+    /// Its first output site.
+    site: usize,
+    /// The last block of a row or column moves back to stay inside the lattice, and so overlaps the one before.
+    repeated_rows: usize,
+    repeated_columns: usize,
+}
+
+/// A convolution of 3 x 3 whose output is at least one block wide.
+pub struct Winograd<T, const POINTS: usize, const OUTPUTS: usize> {
+    scheme: PhantomData<T>,
+    shape: Shape,
+    /// At each point, `[channels, outputs]`.
+    kernel: Vec<Panels>,
+    /// Those of a full tile.
+    blocks: Vec<Block>,
+}
+
+/// A tile's blocks at the points: for each point a matrix, with a row of whole vectors for each block.
+struct AtPoints<'a> {
+    values: &'a mut [Lanes],
+    blocks: usize,
+    vectors: usize,
+}
+
+impl AtPoints<'_> {
+    /// From one point's matrix to the next. It is odd, so that a block's points do not share one set of the cache.
+    #[inline(always)]
+    fn step(blocks: usize, vectors: usize) -> usize {
+        (blocks * vectors) | 1
+    }
+
+    #[inline(always)]
+    fn vector(&mut self, point: usize, block: usize, column: usize) -> &mut Lanes {
+        &mut self.values[point * Self::step(self.blocks, self.vectors) + block * self.vectors + column]
+    }
+
+    fn matrix(&mut self, point: usize) -> &mut [Lanes] {
+        &mut self.values[point * Self::step(self.blocks, self.vectors)..][..self.blocks * self.vectors]
+    }
+
+    /// Where each row starts in a matrix's values.
+    fn row_starts(&self) -> Vec<usize> {
+        (0..self.blocks).map(|block| block * self.vectors * LANES).collect()
+    }
+}
+
+thread_local! {
+    /// Room for the values at the points. Each is written before it is read, so it is never cleared.
+    static ROOM: RefCell<Vec<Lanes>> = const { RefCell::new(Vec::new()) };
+}
+
+impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Winograd<T, POINTS, OUTPUTS> {
+    pub fn new(shape: Shape, kernel: &[f32]) -> Self {
+        let (size, mut blocks) = (shape.output_size, Vec::new());
+        let fresh = (0..size).step_by(OUTPUTS);
+        for (sample, fresh_row, fresh_column) in itertools::iproduct!(0..shape.tile, fresh.clone(), fresh) {
+            let (row, column) = (fresh_row.min(size - OUTPUTS), fresh_column.min(size - OUTPUTS));
+            blocks.push(Block {
+                corner: shape.corner(sample, row, column),
+                site: (sample * size + row) * size + column,
+                repeated_rows: fresh_row - row,
+                repeated_columns: fresh_column - column,
+            });
+        }
+        let kernel = dispatch!(simd::level(), simd => Self::kernel_at_points(simd, &shape, kernel));
+        Self { scheme: PhantomData, shape, kernel, blocks }
+    }
+
+    #[inline(always)]
+    fn kernel_at_points<S: Simd>(simd: S, shape: &Shape, kernel: &[f32]) -> Vec<Panels> {
+        let zeros = |_| Panels::zeros(shape.channels, shape.vectors);
+        let mut at_points: Vec<Panels> = (0..POINTS * POINTS).map(zeros).collect();
+        for channel in 0..shape.channels {
+            for vector in 0..shape.vectors {
+                let place = at_points[0].place(channel, vector);
+                transform(
+                    simd,
+                    &T::KERNEL,
+                    #[inline(always)]
+                    |row, column| {
+                        let row = (row * SIDE + column) * shape.channels + channel;
+                        kernels::load_first(simd, &kernel[row * shape.layer.outputs + vector * LANES..])
+                    },
+                    #[inline(always)]
+                    |row, column, value| at_points[row * POINTS + column].put(place, value),
+                );
+            }
+        }
+        at_points
+    }
+
+    fn blocks(&self, samples: usize) -> &[Block] {
+        &self.blocks[..samples * self.blocks.len() / self.shape.tile]
+    }
+
+    /// Lends `work` room for the input's side of the products, and for the output's.
+    fn with_room<R>(&self, blocks: usize, work: impl FnOnce(AtPoints, AtPoints) -> R) -> R {
+        let (takes, gives) = (self.shape.channels.div_ceil(LANES), self.shape.vectors);
+        let len = |vectors| POINTS * POINTS * AtPoints::step(blocks, vectors);
+        ROOM.with_borrow_mut(|room| {
+            room.resize(room.len().max(len(takes) + len(gives)), Lanes::default());
+            let (inputs, outputs) = room.split_at_mut(len(takes));
+            work(
+                AtPoints { values: inputs, blocks, vectors: takes },
+                AtPoints { values: outputs, blocks, vectors: gives },
+            )
+        })
+    }
+
+    /// A site's last vector runs on into the next site. The products do not read those lanes.
+    fn input_to_points(&self, padded: &[f32], points: &mut AtPoints) {
+        let Shape { channels, padded_size, .. } = self.shape;
+        dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
+            for vector in 0..points.vectors {
+                let padded = &padded[block.corner * channels + vector * LANES..];
+                transform(
+                    simd,
+                    &T::INPUT,
+                    #[inline(always)]
+                    |row, column| kernels::load_at(simd, padded, (row * padded_size + column) * channels),
+                    #[inline(always)]
+                    |row, column, value| *points.vector(row * POINTS + column, index, vector) = value.into(),
+                );
+            }
+        });
+    }
+
+    /// The transpose of [`Self::input_to_points`], without the noise. Spare lanes must be zero.
+    fn add_input_gradient(&self, points: &mut AtPoints, of_padded: &mut [f32]) {
+        let Shape { inputs, padded_size, .. } = self.shape;
+        dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
+            for vector in 0..points.vectors {
+                let of_padded = &mut of_padded[block.corner * inputs + vector * LANES..];
+                transform(
+                    simd,
+                    &const { transposed(T::INPUT) },
+                    #[inline(always)]
+                    |row, column| points.vector(row * POINTS + column, index, vector).load(simd),
+                    #[inline(always)]
+                    |row, column, value| kernels::add_at(of_padded, (row * padded_size + column) * inputs, value),
+                );
+            }
+        });
+    }
+
+    fn output_from_points(&self, points: &mut AtPoints, output: &mut [Lanes]) {
+        let Shape { vectors, output_size, .. } = self.shape;
+        dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
+            for vector in 0..vectors {
+                let output = &mut output[block.site * vectors + vector..];
+                transform(
+                    simd,
+                    &T::BACK,
+                    #[inline(always)]
+                    |row, column| points.vector(row * POINTS + column, index, vector).load(simd),
+                    #[inline(always)]
+                    |row, column, value| output[(row * output_size + column) * vectors] = value.into(),
+                );
+            }
+        });
+    }
+
+    /// The transpose of [`Self::output_from_points`]. A site that two blocks hold counts in the first.
+    fn output_gradient_to_points(&self, of_output: &[Lanes], points: &mut AtPoints) {
+        let Shape { vectors, output_size, .. } = self.shape;
+        dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
+            for vector in 0..vectors {
+                let of_output = &of_output[block.site * vectors + vector..];
+                transform(
+                    simd,
+                    &const { transposed(T::BACK) },
+                    #[inline(always)]
+                    |row, column| match row < block.repeated_rows || column < block.repeated_columns {
+                        true => f32x16::splat(simd, 0.0),
+                        false => of_output[(row * output_size + column) * vectors].load(simd),
+                    },
+                    #[inline(always)]
+                    |row, column, value| *points.vector(row * POINTS + column, index, vector) = value.into(),
+                );
+            }
+        });
+    }
+}
+
+/// At each point, `to` = `from` × that point's matrix, of which the first `rows` count.
+fn multiply(from: &mut AtPoints, matrices: &[Panels], rows: usize, to: &mut AtPoints) {
+    let starts = from.row_starts();
+    for (point, matrix) in matrices.iter().enumerate() {
+        kernels::write_product(Lanes::flat(from.matrix(point)), &starts, Runs::single(rows), matrix, to.matrix(point));
+    }
+}
+
+impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Convolution
+    for Winograd<T, POINTS, OUTPUTS>
+{
+    fn apply(&self, padded: &[f32], samples: usize) -> Vec<Lanes> {
+        self.with_room(self.blocks(samples).len(), |mut inputs, mut outputs| {
+            self.input_to_points(padded, &mut inputs);
+            multiply(&mut inputs, &self.kernel, self.shape.channels, &mut outputs);
+            let mut output = Lanes::zeros(samples * self.shape.output_sites() * self.shape.vectors);
+            self.output_from_points(&mut outputs, &mut output);
+            output
+        })
+    }
+
+    fn transposed(&self) -> Vec<Panels> {
+        let inputs = self.shape.inputs;
+        let rows: Vec<_> = (0..inputs.next_multiple_of(LANES)).map(|row| (row < inputs).then_some(row)).collect();
+        self.kernel.iter().map(|matrix| matrix.transposed(&rows)).collect()
+    }
+
+    /// The gradient is summed at the points, and taken back once.
+    fn gradient_len(&self) -> usize {
+        POINTS * POINTS * self.shape.channels * self.shape.vectors
+    }
+
+    fn unpack_gradient(&self, packed: &[Lanes], kernel: &mut [f32]) {
+        let per_point = self.shape.channels * self.shape.vectors;
+        let mut rows = Lanes::zeros(SIDE * SIDE * per_point);
+        dispatch!(simd::level(), simd => for place in 0..per_point {
+            transform(
+                simd,
+                &const { transposed(T::KERNEL) },
+                #[inline(always)]
+                |row, column| packed[(row * POINTS + column) * per_point + place].load(simd),
+                #[inline(always)]
+                |row, column, value| rows[(row * SIDE + column) * per_point + place] = value.into(),
+            );
+        });
+        kernels::unpack_rows(&rows, self.shape.layer.outputs, kernel);
+    }
+
+    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Vec<Lanes> {
+        let Shape { ref layer, inputs, channels, vectors, .. } = self.shape;
+        self.with_room(self.blocks(self.shape.samples_in(of_output)).len(), |mut at_input, mut at_output| {
+            self.output_gradient_to_points(of_output, &mut at_output);
+            if let Some(Learning { padded, gradient }) = learning {
+                self.input_to_points(padded, &mut at_input);
+                let starts = at_input.row_starts();
+                for (point, total) in gradient.chunks_exact_mut(channels * vectors).enumerate() {
+                    let values = Lanes::flat(at_input.matrix(point));
+                    kernels::add_outer(values, &starts, Runs::single(channels), at_output.matrix(point), total);
+                }
+            }
+            let Some(transposed) = transposed else { return Vec::new() };
+            let mut at_input = AtPoints { vectors: inputs.div_ceil(LANES), ..at_input };
+            multiply(&mut at_output, transposed, layer.outputs, &mut at_input);
+            let mut of_padded = self.shape.zero_input_gradient(of_output);
+            self.add_input_gradient(&mut at_input, Lanes::flat_mut(&mut of_padded));
+            of_padded
+        })
+    }
+}
+
+const fn transposed<const ROWS: usize, const COLUMNS: usize>(matrix: [[f32; COLUMNS]; ROWS]) -> [[f32; ROWS]; COLUMNS] {
+    let (mut transposed, mut index) = ([[0.0; ROWS]; COLUMNS], 0);
+    while index < ROWS * COLUMNS {
+        transposed[index % COLUMNS][index / COLUMNS] = matrix[index / COLUMNS][index % COLUMNS];
+        index += 1;
+    }
+    transposed
+}
+
+/// Applies `matrix` along both directions of a square of vectors, which is read and written by row and column.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant bounds let the compiler unroll the loops")]
+fn transform<S: Simd, const FROM: usize, const TO: usize>(
+    simd: S,
+    matrix: &[[f32; FROM]; TO],
+    mut read: impl FnMut(usize, usize) -> f32x16<S>,
+    mut write: impl FnMut(usize, usize, f32x16<S>),
+) {
+    let mut line = [f32x16::splat(simd, 0.0); FROM];
+    let mut halfway = [[f32x16::splat(simd, 0.0); TO]; FROM];
+    for row in 0..FROM {
+        for column in 0..FROM {
+            line[column] = read(row, column);
+        }
+        halfway[row] = times(simd, matrix, line);
+    }
+    for column in 0..TO {
+        for row in 0..FROM {
+            line[row] = halfway[row][column];
+        }
+        let done = times(simd, matrix, line);
+        for row in 0..TO {
+            write(row, column, done[row]);
+        }
+    }
+}
+
+/// The matrix is a constant wherever this is inlined, so its zeros cost nothing.
+#[inline(always)]
+fn times<S: Simd, const FROM: usize, const TO: usize>(
+    simd: S,
+    matrix: &[[f32; FROM]; TO],
+    line: [f32x16<S>; FROM],
+) -> [f32x16<S>; TO] {
+    // Unlike 0, adding -0 changes no number, so the compiler leaves the first addition out.
+    let mut sums = [f32x16::splat(simd, -0.0); TO];
+    for to in 0..TO {
+        for from in 0..FROM {
+            if matrix[to][from] != 0.0 {
+                sums[to] = line[from].mul_add(matrix[to][from], sums[to]);
+            }
+        }
+    }
+    sums
+}
