@@ -3,6 +3,8 @@
 //! The CPU runs a whole stack, and its gradients, on a few samples at a time while they are in cache. A GPU runs a
 //! kernel of ours for each layer. Tests hold both to `reference`, which defines a stack in Burn's own operations.
 
+mod convolution;
+mod direct;
 mod fused;
 mod gated;
 #[cfg(feature = "gpu")]
@@ -14,6 +16,7 @@ mod packed;
 mod reference;
 #[cfg(test)]
 pub mod tests;
+mod winograd;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -52,6 +52,25 @@ fn random_stack(rng: &mut Stream) -> Arc<Stack> {
     Stack::new(input, layers, output)
 }
 
+/// A layer large enough for Winograd's convolution, at either stride, and one that reads it.
+fn large_stack(rng: &mut Stream) -> Arc<Stack> {
+    let stride = rng.random_range(1..3);
+    let (widths, sizes) = if stride == 1 { ([16, 24, 33, 48], 10..15) } else { ([64, 65, 72, 96], 17..21) };
+    let size: usize = rng.random_range(sizes);
+    let input = Extent { size: size.div_ceil(rng.random_range(1..3)), channels: *widths.choose(rng).unwrap() };
+    let layer = Layer {
+        stride,
+        padding: *[Padding::Periodic, Padding::Zeros, Padding::None].choose(rng).unwrap(),
+        noise: rng.random_range(0..3),
+        conditions: rng.random_range(0..2),
+        // Among so many values, rounding would put some on the other side of a leaky ReLU's kink.
+        activation: Activation::Tanh,
+        ..Layer::convolution(size, *widths.choose(rng).unwrap())
+    };
+    let last = Layer { activation: Activation::None, ..Layer::convolution(layer.gives().size, 3) };
+    Stack::new(input, [layer, last], Output::Lattice)
+}
+
 /// Holds a vector to another, relative to that one's length.
 #[track_caller]
 pub fn assert_close(what: &str, found: &[f32], expected: &[f32], bound: f64) {
@@ -105,7 +124,11 @@ impl Case {
     }
 
     pub fn random(rng: &mut Stream) -> Self {
-        let (stack, samples) = (random_stack(rng), *[1, 3, 9, 37, 70].choose(rng).unwrap());
+        Self::at_random(random_stack(rng), &[1, 3, 9, 37, 70], rng)
+    }
+
+    fn at_random(stack: Arc<Stack>, sample_counts: &[usize], rng: &mut Stream) -> Self {
+        let samples = *sample_counts.choose(rng).unwrap();
         let [weights, input] = *[[true, true], [true, false], [false, true]].choose(rng).unwrap();
         Self { wanted: Wanted { weights, input }, ..Self::new(stack, samples, rng) }
     }
@@ -157,9 +180,10 @@ impl Case {
 #[test]
 fn values_and_gradients_match_burns_own_operations() {
     let mut rng = random::stream("stack test", &[]);
-    for _ in 0..200 {
-        Case::random(&mut rng)
-            .check_on::<Flex>(&|values, count| rows(values.to_vec(), count, &Default::default()), 1e-3);
+    for round in 0..230 {
+        let large = |rng: &mut Stream| Case::at_random(large_stack(rng), &[1, 3, 9], rng);
+        let case = if round < 200 { Case::random(&mut rng) } else { large(&mut rng) };
+        case.check_on::<Flex>(&|values, count| rows(values.to_vec(), count, &Default::default()), 1e-3);
     }
 }
 
