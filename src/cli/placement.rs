@@ -92,6 +92,10 @@ impl Gpus for Placement {
         let (wanted, is_plugin) = (experiment.device_wanted(job, self.chosen), experiment.capabilities(job).external);
         if wanted == DeviceChoice::Auto {
             self.explain_auto(is_plugin);
+            // Decided from the job's shape alone, so that its bytes never depend on what else is running.
+            if !is_plugin && experiment.jobs[job].outlook.too_small_for_gpu {
+                return Vec::new();
+            }
         }
         self.find(wanted, is_plugin).unwrap_or_default()
     }

@@ -10,7 +10,11 @@ use crate::{models, stages};
 pub fn run(mut kinds: Registry) -> Result<()> {
     let (stop, order) = (plain_stop_flag()?, worker::read_order()?);
     stages::add_plugins(&mut kinds, &order.project);
-    models::keep_kernels_in(&order.kernels);
-    worker::serve(&order, kinds.get(&order.kind).map(|kind| &**kind).map_err(Into::into), &stop);
+    let kind = kinds.get(&order.kind).map(|kind| &**kind).map_err(anyhow::Error::from);
+    let prepared = match order.runs_network_on_gpu {
+        true => models::prepare_worker(order.device, &order.kernels, &worker::own_program()?),
+        false => Ok(()),
+    };
+    worker::serve(&order, prepared.and(kind), &stop);
     Ok(())
 }

@@ -14,7 +14,7 @@ use super::resolve::Resolved;
 use super::slots::Slot;
 use super::worker;
 use crate::experiment::Experiment;
-use crate::stage::{Interrupted, Kind, Order};
+use crate::stage::{Device, Interrupted, Kind, Order};
 use crate::store::{Claim, Damaged, Provenance, Record, Resumption, Stopwatch, Store, host};
 
 /// With less room than this the disk counts as full. Another program's failure does not say so by its type.
@@ -91,6 +91,7 @@ impl Execution<'_> {
             output: claim.output(),
             scratch: claim.scratch(),
             checkpoint: claim.checkpoint(),
+            runs_network_on_gpu: slot.device != Device::Cpu && !self.is_plugin(),
             kernels: store.kernels(),
             log: store.log_path(resolved.key),
             cpus: slot.cpus,

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::{Result, anyhow};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::stage::{Job, Kind, Order, Progress};
+use crate::stage::{Device, Job, Kind, Order, Progress};
 
 /// Receives a job's progress.
 pub type OnProgress<'a> = &'a (dyn Fn(&Progress) + Sync);
@@ -23,9 +23,11 @@ pub fn run_here(kind: &dyn Kind, order: &Order, stop: &AtomicBool, progress: OnP
             kind.run(&Job::new(order, stop, progress)).inspect(|()| tracing::info!("done"))
         })
     };
-    let pool = pool_of(order.cpus)?;
+    let spent_on_gpu = if order.runs_network_on_gpu { Device::GPU_THREADS } else { 0 };
+    let threads = order.cpus.saturating_sub(spent_on_gpu).max(1);
+    let pool = pool_of(threads)?;
     let result = catch_unwind(AssertUnwindSafe(|| pool.install(work)));
-    if order.cpus == 1 {
+    if threads == 1 {
         spare_pools().push(pool);
     }
     result.unwrap_or_else(|panic| {

@@ -237,7 +237,8 @@ impl<'a> Pass<'a> {
             let wish = Wish {
                 resources: experiment.jobs[job].resources,
                 gpus: &self.local.gpus.for_job(experiment, job),
-                share: if experiment.capabilities(job).external { 0.0 } else { self.states.share(job) },
+                share: self.states.share(job),
+                is_external: experiment.capabilities(job).external,
             };
             if let Some(slot) = self.slots.take(&wish) {
                 return Some((resolved.clone(), slot));

@@ -25,8 +25,10 @@ pub struct Wish<'a> {
     pub resources: Resources,
     /// The GPUs that it may use; none means the CPU.
     pub gpus: &'a [Device],
-    /// Its part of the work of all ready jobs, or zero if more cores would not help it.
+    /// Its part of the work of all ready jobs.
     pub share: f64,
+    /// Whether it runs another program, whose threads are its own affair.
+    pub is_external: bool,
 }
 
 pub struct Slots {
@@ -51,8 +53,12 @@ impl Slots {
             gpus => *gpus.iter().find(|&&gpu| self.held.iter().all(|slot| slot.device != gpu))?,
         };
         let free = self.free_cores();
-        let fair = if device == Device::Cpu { (free as f64 * wish.share).round() as usize } else { 1 };
-        let cpus = wish.resources.cpus.unwrap_or(fair.min(free)).clamp(1, self.cores);
+        let usual = match device {
+            _ if wish.is_external => 1,
+            Device::Cpu => ((free as f64 * wish.share).round() as usize).min(free),
+            Device::Cuda(_) | Device::Wgpu(_) => 1 + Device::GPU_THREADS,
+        };
+        let cpus = wish.resources.cpus.unwrap_or(usual).clamp(1, self.cores);
         let memory = wish.resources.memory.unwrap_or(0).min(self.memory);
         let fits = cpus <= free && memory <= self.memory - self.held.iter().map(|slot| slot.memory).sum::<u64>();
         let slot = fits.then_some(Slot { cpus, device, memory })?;
@@ -85,14 +91,14 @@ mod tests {
     const CARDS: [Device; 3] = [Device::Cuda(0), Device::Cuda(1), Device::Cuda(2)];
 
     fn wish(gpus: &[Device], share: f64) -> Wish<'_> {
-        Wish { resources: Resources::default(), gpus, share }
+        Wish { resources: Resources::default(), gpus, share, is_external: false }
     }
 
     #[test]
     fn jobs_spread_over_the_cards_while_cpu_jobs_run_beside_them() {
-        let mut slots = Slots::new(8, u64::MAX);
+        let mut slots = Slots::new(14, u64::MAX);
         let taken: Vec<_> = std::iter::from_fn(|| slots.take(&wish(&CARDS, 1.0))).collect();
-        assert_eq!(taken.iter().map(|slot| (slot.device, slot.cpus)).collect::<Vec<_>>(), CARDS.map(|card| (card, 1)));
+        assert_eq!(taken.iter().map(|slot| (slot.device, slot.cpus)).collect::<Vec<_>>(), CARDS.map(|card| (card, 3)));
         assert_eq!(slots.take(&wish(&[], 0.8)).map(|slot| (slot.device, slot.cpus)), Some((Device::Cpu, 4)));
         slots.release(taken[1]);
         assert_eq!(slots.take(&wish(&CARDS[..1], 1.0)), None);
@@ -100,9 +106,11 @@ mod tests {
     }
 
     #[test]
-    fn a_free_card_still_needs_a_core() {
-        let mut slots = Slots::new(2, u64::MAX);
-        assert_eq!(std::iter::from_fn(|| slots.take(&wish(&CARDS, 0.1))).count(), 2);
+    fn a_free_card_still_needs_its_cores() {
+        for (cores, is_external, jobs) in [(2, true, 2), (2, false, 1), (8, false, 2)] {
+            let (mut slots, wish) = (Slots::new(cores, u64::MAX), Wish { is_external, ..wish(&CARDS, 0.1) });
+            assert_eq!(std::iter::from_fn(|| slots.take(&wish)).count(), jobs);
+        }
     }
 
     #[test]
@@ -112,6 +120,7 @@ mod tests {
             resources: Resources { cpus, memory, ..Resources::default() },
             gpus: &[],
             share: 0.0,
+            is_external: false,
         };
         let first = slots.take(&asking(None, Some(60))).unwrap();
         assert_eq!(slots.take(&asking(None, Some(60))), None);

@@ -67,7 +67,7 @@ impl Message {
 }
 
 /// This very program, even if its file has been replaced since it started.
-pub(super) fn own_program() -> std::io::Result<PathBuf> {
+pub fn own_program() -> std::io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
@@ -135,9 +135,12 @@ pub fn serve(order: &Order, kind: Result<&dyn Kind>, stop: &AtomicBool) {
         let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
         let _ = kill_current_process_group(Signal::KILL);
     });
-    // A GPU runtime panics on a thread of its own, and would leave the job waiting for it.
-    std::panic::set_hook(Box::new(|panic| {
-        Message::Failed(WorkerFailure::of(&anyhow!("the job crashed: {panic}"))).send()
+    // A GPU runtime panics on a thread of its own, and then leaves the job waiting or drops a launch unseen. The job's
+    // own threads are left alone: what they do not catch ends it anyway.
+    let usual_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match rayon::current_thread_index() {
+        Some(_) => usual_hook(panic),
+        None => Message::Failed(WorkerFailure::of(&anyhow!("the job crashed: {panic}"))).send(),
     }));
     let last_sent = Mutex::new(Instant::now());
     let progress = |reached: &Progress| {

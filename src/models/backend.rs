@@ -1,7 +1,5 @@
 //! The Burn backend behind each device. No other module names one.
 
-use std::path::Path;
-
 use super::autoregressive::DensityBackend;
 use super::operations::Operations;
 
@@ -37,18 +35,3 @@ macro_rules! on_device {
     };
 }
 pub(super) use on_device;
-
-/// Has compiled kernels and autotune results kept in `folder`. Call it before a GPU is first used.
-#[cfg(feature = "gpu")]
-pub fn keep_kernels_in(folder: &Path) {
-    use burn::cubecl::config::{CubeClRuntimeConfig, RuntimeConfig, cache::CacheConfig};
-
-    let mut config = CubeClRuntimeConfig::default().override_from_env();
-    config.compilation.cache = Some(CacheConfig::File(folder.to_owned()));
-    config.autotune.cache = CacheConfig::File(folder.to_owned());
-    CubeClRuntimeConfig::set(config);
-}
-
-/// A build without a GPU backend compiles no kernels.
-#[cfg(not(feature = "gpu"))]
-pub fn keep_kernels_in(_: &Path) {}

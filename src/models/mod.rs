@@ -31,10 +31,9 @@ mod training;
 mod transition;
 mod vae;
 
-pub use autoregressive::{AUTOREGRESSIVE, Autoregressive, Response};
-pub use backend::keep_kernels_in;
+pub use autoregressive::{AUTOREGRESSIVE, Autoregressive, Response, sites_in_step};
 pub use dataset::Dataset;
-pub use devices::Hardware;
+pub use devices::{Hardware, gains_from_gpu, prepare_worker};
 pub use domain::Domain;
 pub use family::{Family, Preset, Weigher};
 pub use gan::{C_GAN, Gan, IMPLICIT_GAN};

@@ -18,6 +18,11 @@ pub enum Device {
     Wgpu(usize),
 }
 
+impl Device {
+    /// The threads that CubeCL keeps busy beside a network's own: one hands the card its work, and one waits for it.
+    pub(crate) const GPU_THREADS: usize = 2;
+}
+
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {

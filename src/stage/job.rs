@@ -135,6 +135,8 @@ pub struct Order {
     pub scratch: PathBuf,
     /// Where the job's checkpoint is kept.
     pub checkpoint: PathBuf,
+    /// Whether its device is a GPU that this program drives, and not another.
+    pub runs_network_on_gpu: bool,
     /// Where compiled GPU kernels are kept between jobs.
     pub kernels: PathBuf,
     /// The job's log, to which `tracing` events go.

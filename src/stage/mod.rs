@@ -194,6 +194,8 @@ pub struct Outlook {
     pub withheld: Option<Withheld>,
     /// Roughly how many core-seconds it takes. Long jobs start first, and get more of the free cores.
     pub work: f64,
+    /// Whether `--device auto` keeps it on the cores, although it could use a GPU.
+    pub too_small_for_gpu: bool,
 }
 
 /// What a stage can see while it is checked.

@@ -22,8 +22,8 @@ use crate::text;
 
 /// The size whose defaults are shown in the help, and taken to estimate work before the size is known.
 const USUAL_SIZE: usize = 16;
-/// Roughly how many core-microseconds a step from the energy takes for each of `batch`, at any size.
-const EFFORT_FROM_ENERGY: f64 = 550.0;
+/// Roughly how many core-microseconds a step from the energy takes for each site that it looks at.
+const EFFORT_FROM_ENERGY: f64 = 2.15;
 /// `correct` can make nothing of samples with less.
 const USELESS_ESS: f64 = 0.02;
 
@@ -107,10 +107,13 @@ impl<F: Family> Model for BuiltIn<F> {
             let at_another_size = self.defaults(&given, *SIZES.start(), None);
             params.retain(|name, value| given.contains_key(name) || at_another_size[name] == *value);
         }
-        let work = 1e-6
-            * (settings.schedule.steps * settings.schedule.batch) as f64
-            * domain.map_or(settings.family.effort(size), |_| EFFORT_FROM_ENERGY);
-        let outlook = Outlook { work, ..Outlook::default() };
+        let Schedule { steps, batch, .. } = settings.schedule;
+        let effort_of_step = match domain {
+            Some(domain) => EFFORT_FROM_ENERGY * models::sites_in_step(domain, batch) as f64,
+            None => settings.family.effort(size) * batch as f64,
+        };
+        let work = 1e-6 * effort_of_step * steps as f64;
+        let outlook = Outlook { work, too_small_for_gpu: !models::gains_from_gpu(work, steps), ..Outlook::default() };
         Ok(Design { params, architecture: settings.family.described(), density: F::DENSITY, outlook })
     }
 

@@ -12,7 +12,10 @@ use super::model::Models;
 use super::temperatures::Temperatures;
 use super::{outlook, whole};
 use crate::formats::Manifest;
-use crate::stage::{About, Capabilities, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters};
+use crate::models::gains_from_gpu;
+use crate::stage::{
+    About, Capabilities, Contents, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters,
+};
 use crate::system::SIZES;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -74,6 +77,8 @@ impl Sample {
             ..model.clone()
         });
         let mut outlook = outlook::storing(manifest, 5e-7);
+        // A GAN's or a VAE's samples cost so little that finishing and writing them would keep a card waiting.
+        outlook.too_small_for_gpu = !(model.is_some_and(|model| model.density) && gains_from_gpu(outlook.work, 1));
 
         // After a `pick` among several models, the job must be ready for any of them.
         let mut capabilities = Vec::new();
@@ -101,6 +106,11 @@ impl Kind for Sample {
     fn check(&self, params: Params, surroundings: &Surroundings) -> Result<(Params, Outlook), Problem> {
         let (wanted, outlook) = self.checked(params, surroundings)?;
         Ok((parameters::canonical(&wanted), outlook))
+    }
+
+    fn contents(&self, params: &Value, _: &Outlook) -> Option<Contents> {
+        // Only a model plugin can write a table beside its samples.
+        params.get("plugins").is_none().then(Contents::default)
     }
 
     fn run(&self, job: &Job) -> Result<()> {

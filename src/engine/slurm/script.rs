@@ -8,10 +8,10 @@ use itertools::Itertools;
 
 use super::destination::Destination;
 use super::options::{Options, SbatchOption};
-use super::packing::PackedArray;
+use super::packing::{Demands, PackedArray};
 use super::site::Site;
 use super::time_limit::parse_time;
-use crate::stage::DeviceChoice;
+use crate::stage::{Device, DeviceChoice};
 
 /// The hidden command that a batch script runs.
 pub const TASK_COMMAND: &str = "slurm-task";
@@ -47,15 +47,18 @@ pub fn options(array: &PackedArray, name: &str, site: &Site, to: &Destination) -
     options.set(SbatchOption::new("ntasks", 1));
     options.set(SbatchOption::flag("requeue"));
     options.set(SbatchOption::new("open-mode", "append"));
-    if let Some(cpus) = array.demands.resources.cpus {
+    let Demands { resources, capabilities, .. } = array.demands;
+    let site_gives_cpus = ["cpus-per-task", "cpus-per-gpu"].iter().any(|name| options.value(name).is_some());
+    let drives_gpu = resources.device.demands_gpu() && !capabilities.external;
+    if let Some(cpus) = resources.cpus.or((drives_gpu && !site_gives_cpus).then_some(1 + Device::GPU_THREADS)) {
         options.set(SbatchOption::new("cpus-per-task", cpus));
     }
-    if let Some(bytes) = array.demands.resources.memory {
+    if let Some(bytes) = resources.memory {
         options.set(SbatchOption::new("mem", format!("{}M", bytes.div_ceil(1 << 20))));
     }
     let time = limit_time(&mut options, array.time(), to.longest);
     // A job that cannot go on later is left to use all its time.
-    if !array.demands.capabilities.needs_all_its_time {
+    if !capabilities.needs_all_its_time {
         let notice = time.map_or(60, |time| (time.as_secs() / 3).clamp(20, 60));
         options.set(SbatchOption::new("signal", format!("B:USR1@{notice}")));
     }

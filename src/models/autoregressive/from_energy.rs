@@ -27,9 +27,7 @@ const OTHER_SIZE_PERIOD: usize = 5;
 /// Small lattices need fewer steps, and very large ones can afford fewer: XY takes about ten core-minutes at most.
 pub fn default_schedule(domain: &Domain) -> Schedule {
     const BATCH: usize = 16;
-    let sites_in_step =
-        |&size: &usize| (groups_of_step(BATCH, size).lattices() * size.pow(2)).max(BATCH * USUAL_SIZE.pow(2));
-    let mean_sites = domain.sizes.iter().map(sites_in_step).sum::<usize>() / domain.sizes.len();
+    let mean_sites = sites_in_step(domain, BATCH);
     let steps = (1000 * domain.largest_size()).min(32_000).min(64_000 * BATCH * USUAL_SIZE.pow(2) / mean_sites);
     // A step of discrete spins costs twice as much, and they are learned sooner.
     Schedule {
@@ -37,6 +35,12 @@ pub fn default_schedule(domain: &Domain) -> Schedule {
         batch: BATCH,
         learning_rate: 2e-3,
     }
+}
+
+/// On average over the sizes. Tiny lattices count for more than they have.
+pub fn sites_in_step(domain: &Domain, batch: usize) -> usize {
+    let sites = |&size: &usize| (groups_of_step(batch, size).lattices() * size.pow(2)).max(batch * USUAL_SIZE.pow(2));
+    domain.sizes.iter().map(sites).sum::<usize>() / domain.sizes.len()
 }
 
 fn groups_of_step(batch: usize, size: usize) -> Groups {

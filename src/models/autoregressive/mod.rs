@@ -42,6 +42,7 @@ use crate::stage::Device;
 use crate::system::System;
 use bond::Bond;
 pub use density::DensityBackend;
+pub use from_energy::sites_in_step;
 use pool::Pool;
 pub use sampler::Response;
 use stencil::Stencil;

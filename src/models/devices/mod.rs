@@ -1,6 +1,22 @@
 //! Which GPUs this machine and this build can use, and what is missing for the others.
 
+#[cfg(feature = "cuda")]
+mod cuda;
+
+use std::path::Path;
+
 use crate::stage::{Device, DeviceChoice};
+
+/// A card must beat the many cores that stand beside it, although it runs one job at a time and may need 20 s to
+/// start. So a job must be worth this many core-seconds,
+const LEAST_WORK: f64 = 240.0;
+/// and each step of a training this many, since its launches take about a millisecond however little they compute.
+const LEAST_WORK_IN_STEP: f64 = 0.016;
+
+/// Whether `auto` should give a card to so many core-seconds of work, in steps that wait for each other.
+pub fn gains_from_gpu(work: f64, steps: usize) -> bool {
+    work >= LEAST_WORK && work / steps as f64 >= LEAST_WORK_IN_STEP
+}
 
 #[derive(Clone)]
 pub struct Gpu {
@@ -64,7 +80,10 @@ impl Hardware {
         match (self.gpus(DeviceChoice::Auto).unwrap_or_default().as_slice(), &self.cuda) {
             ([], Err(missing)) => format!("networks run on the cpu: {missing}"),
             ([], Ok(_)) => "networks run on the cpu".to_owned(),
-            (gpus, _) => format!("networks run on {}, the usable GPUs here", itertools::join(gpus, ", ")),
+            (gpus, _) => format!(
+                "networks run on {}, but on the cpu if they are too small to gain from a GPU",
+                itertools::join(gpus, ", ")
+            ),
         }
     }
 }
@@ -92,51 +111,30 @@ fn probe_cuda() -> Probe {
 #[cfg(feature = "cuda")]
 use cuda::probe as probe_cuda;
 
+/// Readies a worker for its job on `device`, before it has other threads. Kernels are kept below `kernels`.
 #[cfg(feature = "cuda")]
-mod cuda {
-    use cudarc::driver::result as driver;
+#[expect(unsafe_code, reason = "CubeCL takes the toolkit's place from the environment alone")]
+pub fn prepare_worker(device: Device, kernels: &Path, program: &Path) -> anyhow::Result<()> {
+    use burn::cubecl::config::{CubeClRuntimeConfig, RuntimeConfig, cache::CacheConfig};
 
-    use super::{Device, Gpu, Probe};
-
-    /// Burn panics on another thread when a piece is missing, so each is looked for here first.
-    #[expect(unsafe_code, reason = "cudarc can look for a library only by loading it")]
-    pub fn probe() -> Probe {
-        // SAFETY: loading runs the libraries' initialisers. They are NVIDIA's, which Burn loads the same way.
-        let (has_driver, has_nvrtc) =
-            unsafe { (cudarc::driver::sys::is_culib_present(), cudarc::nvrtc::sys::is_culib_present()) };
-        if !has_driver {
-            return Err("this machine has no NVIDIA driver (libcuda.so was not found)".to_owned());
-        }
-        let count = std::panic::catch_unwind(|| driver::init().and_then(|()| driver::device::get_count()))
-            .map_err(|_| "the NVIDIA driver is older than this build; rebuild with its version in CUDARC_CUDA_VERSION, such as 12040")?;
-        let count = match count {
-            Ok(0) => return Err("the NVIDIA driver shows no card; check CUDA_VISIBLE_DEVICES".to_owned()),
-            Err(error) => {
-                return Err(format!(
-                    "the NVIDIA driver shows no card ({error:?}); check nvidia-smi and CUDA_VISIBLE_DEVICES"
-                ));
-            }
-            Ok(count) => count,
-        };
-        if !has_nvrtc {
-            return Err(
-                "NVRTC (libnvrtc.so) was not found; install the CUDA toolkit, or add its lib folder to LD_LIBRARY_PATH"
-                    .to_owned(),
-            );
-        }
-        if !burn::cubecl::cuda::install::cuda_path()
-            .is_some_and(|toolkit| toolkit.join("include/cuda_runtime.h").exists())
-        {
-            return Err(
-                "the CUDA headers were not found; set CUDA_PATH to the folder that holds include/cuda_runtime.h"
-                    .to_owned(),
-            );
-        }
-        let name = |index| driver::device::get(index).and_then(driver::device::get_name).unwrap_or_default();
-        Ok((0..count)
-            .map(|index| Gpu { device: Device::Cuda(index as usize), name: name(index), is_software: false })
-            .collect())
+    let Device::Cuda(index) = device else { return Ok(()) };
+    if let Some(toolkit) = cuda::toolkit() {
+        // SAFETY: no other thread has been started, not even the driver's.
+        unsafe { std::env::set_var("CUDA_PATH", toolkit) };
     }
+    // The program stands for the kernels' source.
+    let program = blake3::Hasher::new().update_reader(std::fs::File::open(program)?)?.finalize().to_hex();
+    let folder = kernels.join(format!("{}-{}", cuda::compiler_and_card(index)?, &program[..16]));
+    let mut config = CubeClRuntimeConfig::default().override_from_env();
+    config.compilation.cache = Some(CacheConfig::File(folder));
+    CubeClRuntimeConfig::set(config);
+    Ok(())
+}
+
+/// Only CUDA's kernels are compiled by us, and kept.
+#[cfg(not(feature = "cuda"))]
+pub fn prepare_worker(_: Device, _: &Path, _: &Path) -> anyhow::Result<()> {
+    Ok(())
 }
 
 #[cfg(not(feature = "wgpu"))]
