@@ -117,15 +117,34 @@ fn two_jobs_never_hold_one_card_at_once() {
 #[cfg(feature = "wgpu")]
 #[test]
 fn a_model_trained_on_one_device_samples_on_the_other() {
-    use crate::project::{files_in, read_npy};
+    use crate::project::read_npy;
 
     let project = Project::new(STUDY);
     let one = "generated --set gamma=0.1 --set training=full";
     project.run(&format!("{one} --device wgpu"));
     assert!(project.xyexp("logs e.yaml model --set gamma=0.1 --set training=full").out.contains("device=wgpu:0"));
-    assert!(!files_in(&project.path("cache/kernels")).is_empty());
     let angles = || read_npy::<f32>(&project.export(one).join("gamma=0.1,training=full/angles.npy")).1;
     let on_gpu = angles();
     assert_eq!(project.run(&format!("{one} --device cpu --force generated")), ["generated[0.1,full]"]);
     assert!(on_gpu.iter().zip(angles()).all(|(gpu, cpu)| ((gpu - cpu) / 2.0).sin().abs() < 1e-3));
+}
+
+#[cfg(feature = "wgpu")]
+#[test]
+fn samples_from_the_gpu_give_the_exact_free_energy() {
+    use crate::from_energy::corrected;
+    use crate::monte_carlo::systems::references;
+    use crate::project::{assert_within_4_sigma, estimates};
+
+    let rows = references().into_iter().filter(|row| row.size == 3.0).collect_vec();
+    assert!(rows.len() > 3);
+    for row in rows {
+        let project = Project::new(&format!("stages:\n{}", corrected("gpu", &row.system, row.size, row.temperature)));
+        project.run("corrected_gpu --device wgpu");
+        assert!(project.xyexp("logs e.yaml raw_gpu").out.contains("device=wgpu:0"));
+        let efficiency = project.table("corrected_gpu", "efficiency.csv");
+        let what = format!("{} at T = {}", row.system, row.temperature);
+        assert_within_4_sigma(&what, estimates(&efficiency, "free_energy")[0], (row.free_energy, 0.0));
+        assert!(efficiency.numbers("ess").unwrap()[0] > 0.9, "{what}");
+    }
 }

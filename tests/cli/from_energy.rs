@@ -15,7 +15,7 @@ stages:
 ";
 
 /// Stages that train at one size and temperature, and measure corrected samples there.
-fn corrected(name: &str, system: &str, size: f64, temperature: f64) -> String {
+pub fn corrected(name: &str, system: &str, size: f64, temperature: f64) -> String {
     format!(
         "  model_{name}: {{kind: train, model: autoregressive, system: {system}, size: {size}, temperatures: {temperature},
     steps: 150, batch: 4, width: 24, layers: 2}}

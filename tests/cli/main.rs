@@ -5,6 +5,8 @@ mod caching;
 mod choosing;
 mod commands;
 mod crashes;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod devices;
 mod exact;
 mod from_energy;

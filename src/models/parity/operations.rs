@@ -10,7 +10,7 @@ use crate::models::backend::on_device;
 use crate::models::noise::{Normals, normals};
 use crate::models::operations::{Operations, rows, values};
 use crate::models::penalty::Penalty;
-use crate::models::stack::tests::{Case, assert_close};
+use crate::models::stack::tests::{Case, assert_close, random_stack};
 use crate::models::{C_GAN, C_HG_VAE, Family, IMPLICIT_GAN};
 use crate::random::{self, Stream};
 use crate::stage::Params;
@@ -48,7 +48,7 @@ fn check_stacks(cases: Vec<Case>) -> Result<()> {
 #[test]
 fn stacks_of_random_shapes_match_burns_own_operations() -> Result<()> {
     let mut rng = random::stream("gpu stack test", &[]);
-    check_stacks((0..60).map(|_| Case::random(&mut rng)).collect())
+    check_stacks((0..60).map(|_| Case::at_random(random_stack(&mut rng), &mut rng)).collect())
 }
 
 #[test]

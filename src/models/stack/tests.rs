@@ -12,7 +12,7 @@ use crate::simd::{LANES, Lanes};
 
 type Cpu = Autodiff<Flex>;
 
-fn random_stack(rng: &mut Stream) -> Arc<Stack> {
+pub fn random_stack(rng: &mut Stream) -> Arc<Stack> {
     let widths = [1, 2, 3, 7, 16, 17, 32, 40, 48];
     let dense = rng.random_bool(0.2);
     let input = Extent { size: if dense { 1 } else { rng.random_range(2..8) }, channels: *widths.choose(rng).unwrap() };
@@ -123,12 +123,9 @@ impl Case {
         }
     }
 
-    pub fn random(rng: &mut Stream) -> Self {
-        Self::at_random(random_stack(rng), &[1, 3, 9, 37, 70], rng)
-    }
-
-    fn at_random(stack: Arc<Stack>, sample_counts: &[usize], rng: &mut Stream) -> Self {
-        let samples = *sample_counts.choose(rng).unwrap();
+    /// With a random number of samples, and of gradients.
+    pub fn at_random(stack: Arc<Stack>, rng: &mut Stream) -> Self {
+        let samples = *[1, 3, 9, 37, 70].choose(rng).unwrap();
         let [weights, input] = *[[true, true], [true, false], [false, true]].choose(rng).unwrap();
         Self { wanted: Wanted { weights, input }, ..Self::new(stack, samples, rng) }
     }
@@ -181,8 +178,8 @@ impl Case {
 fn values_and_gradients_match_burns_own_operations() {
     let mut rng = random::stream("stack test", &[]);
     for round in 0..230 {
-        let large = |rng: &mut Stream| Case::at_random(large_stack(rng), &[1, 3, 9], rng);
-        let case = if round < 200 { Case::random(&mut rng) } else { large(&mut rng) };
+        let stack = if round < 200 { random_stack(&mut rng) } else { large_stack(&mut rng) };
+        let case = Case::at_random(stack, &mut rng);
         case.check_on::<Flex>(&|values, count| rows(values.to_vec(), count, &Default::default()), 1e-3);
     }
 }
