@@ -45,8 +45,8 @@ pub enum AuxiliaryData {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gan {
-    /// GAN: our networks, or those that the paper's group has published, which need L ≥ 8 and bring their own
-    /// defaults.
+    /// GAN: our networks, or those that the paper's group has published, which need L ≥ 8. With `implicit-gan`
+    /// they bring their own defaults.
     #[serde(default)]
     pub networks: Design,
     /// GAN: channels of the generator.
@@ -176,7 +176,7 @@ impl Family for Gan {
         }
         if self.noise == Noise::Vector {
             let cause = "the paper's generator takes its noise on the lattice, not as a vector";
-            return Err(Problem::new("networks", cause, "use `model: implicit-gan`, or add `noise: lattice`"));
+            return Err(Problem::new("networks", cause, "use `model: implicit-gan`"));
         }
         Ok(())
     }

@@ -20,8 +20,8 @@ const REPORT_STEPS: usize = 50;
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Schedule {
-    /// Training steps. For `implicit-gan` the default is 500 L, but from 5000 to 8000. Without `data` it is 1000 L up
-    /// to 32,000, half that for discrete spins, and less for the largest lattices.
+    /// Training steps. For `implicit-gan` the default is 500 L, but from 5000 to 8000; with `networks: paper`,
+    /// 40,000 at L = 8 and 30,000 above. Without `data` it is 1000 L up to 32,000, half that for discrete spins, and less for the largest lattices.
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub steps: usize,
     /// Configurations in a step. Without `data` the default is 16, and a step takes the sites of that many lattices
