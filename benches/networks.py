@@ -21,10 +21,9 @@ class Case(NamedTuple):
     networks: str = "xyexp"
 
 
-CPU_CASES = [Case(size, 16, batch, gamma) for batch, gamma in [(32, 0), (64, 10)] for size in (8, 16)]
-CPU_CASES += [Case(12, 16, 32, 0), Case(32, 16, 32, 0), Case(12, 24, 50, 0), Case(8, 5, 256, 0), Case(16, 64, 8, 0)]
-CPU_CASES += [Case(8, 16, 16, 10, "paper"), Case(8, 16, 256, 10, "paper"), Case(16, 16, 16, 10, "paper")]
-GPU_CASES = [Case(size, 16, batch, 0) for size in (8, 16, 32) for batch in (64, 512)]
+CASES = [Case(size, 16, batch, gamma) for batch, gamma in [(32, 0), (64, 10)] for size in (8, 16)]
+CASES += [Case(12, 16, 32, 0), Case(32, 16, 32, 0), Case(12, 24, 50, 0), Case(8, 5, 256, 0), Case(16, 64, 8, 0)]
+CASES += [Case(8, 16, 16, 10, "paper"), Case(8, 16, 256, 10, "paper"), Case(16, 16, 16, 10, "paper")]
 
 
 def study(size: int, model: dict[str, Any], samples: int) -> Project:
@@ -43,7 +42,7 @@ def study(size: int, model: dict[str, Any], samples: int) -> Project:
 
 def pytorch(case: Case, cores: list[int], options: argparse.Namespace) -> dict[int, dict[str, float]]:
     """For each number of cores, the best of the modes."""
-    command = [sys.executable, str(Path(__file__).resolve().with_name("pytorch_gan.py")), "--device", options.device]
+    command = [sys.executable, str(Path(__file__).resolve().with_name("pytorch_gan.py"))]
     command += [f"--{name}={getattr(case, name)}" for name in ("size", "width", "batch", "gamma")]
     command += ["--paper"] if case.networks == "paper" else []
     command += ["--seconds", str(options.seconds), "--threads", *map(str, cores)]
@@ -57,13 +56,11 @@ def xyexp(case: Case, cores: int, like: dict[str, float], options: argparse.Name
     size, width, batch, gamma, networks = case
     steps, samples = (int(options.seconds * scale / like[name]) + 2 for scale, name in [(2, "step"), (1, "sample")])
     model = {"steps": steps, "width": width, "discriminator_width": width, "batch": batch, "gamma": gamma}
-    project, on_cpu = study(size, {**model, "networks": networks}, samples), options.device == "cpu"
+    project = study(size, {**model, "networks": networks}, samples)
     project.run("data")
 
     def best(stage: str) -> float:
-        runs = (
-            project.job_seconds(stage, "--device", options.device, cores=cores if on_cpu else None) for _ in range(2)
-        )
+        runs = (project.job_seconds(stage, "--device", "cpu", cores=cores) for _ in range(2))
         return min(seconds for run in runs for seconds in run)
 
     return best("model") / steps, best("generated") / (samples // 2 * 2)
@@ -102,22 +99,20 @@ def alone_and_side_by_side() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--eager", action="store_true", help="leave torch.compile out")
     parser.add_argument("--seconds", type=float, default=1.0, help="the length of one measurement")
     parser.add_argument("--cases", type=int, nargs="+", help="the rows to run, counted from 0")
-    parser.add_argument("--cores", type=int, nargs="+", default=[1, 2], help="on the CPU")
+    parser.add_argument("--cores", type=int, nargs="+", default=[1, 2])
     options = parser.parse_args()
-    cases, cores = (CPU_CASES, options.cores) if options.device == "cpu" else (GPU_CASES, [4])
 
     names = ["step, ms: PyTorch", "xyexp", "ratio", "sample, µs: PyTorch", "xyexp", "ratio"]
     print_header("L", "width", "batch", "γ", "networks", "cores", *names)
-    for case in [cases[row] for row in options.cases or range(len(cases))]:
-        for count, theirs in pytorch(case, cores, options).items():
+    for case in [CASES[row] for row in options.cases or range(len(CASES))]:
+        for count, theirs in pytorch(case, options.cores, options).items():
             step, sample = xyexp(case, count, theirs, options)
             steps = [1e3 * theirs["step"], 1e3 * step, theirs["step"] / step]
             print_row([*case, count, *steps, 1e6 * theirs["sample"], 1e6 * sample, theirs["sample"] / sample])
-    if options.device == "cpu" and not options.cases:
+    if not options.cases:
         alone_and_side_by_side()
 
 

@@ -12,9 +12,10 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
-from pytorch_gan import seconds_each
+from pytorch_gan import replayed, seconds_each
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -157,14 +158,19 @@ class Model:
         self.average = [weight.detach().clone() for weight in self.network.parameters()]
         self.draw_waves, self.sum_waves = waves_on(DRAW_POINTS).to(device), waves_on(SUM_POINTS).to(device)
         self.harmonics = torch.arange(1, HARMONICS + 1, device=device)
-        self.steps, self.pool, self.coldness = 0, torch.empty(0), torch.empty(0)
+        self.steps, self.count = 0, max(options.batch * 256 // self.sites, 2)
+        self.pool, self.coldness = torch.empty(0), torch.ones(max(2 * self.count, 16), device=device)
 
         def prepare(function: Callable[..., Tensor], dynamic: bool) -> Callable[..., Tensor]:
-            return torch.compile(function, dynamic=dynamic) if options.compile else function
+            # The waves are captured together, but SOAP's factorisations keep a whole step from being one graph.
+            mode = "reduce-overhead" if device == "cuda" and not dynamic else None
+            return torch.compile(function, dynamic=dynamic, mode=mode) if options.compile else function
 
         self.log_weights = prepare(self.log_weights_of, dynamic=False)
         self.log_conditionals = prepare(self.log_conditionals_of, dynamic=False)
         self.draw_wave = prepare(self.draw_learned, dynamic=True)
+        with torch.no_grad():
+            self.draw_pool = replayed(partial(self.draw, self.coldness), options)
 
     def draw_from(self, logits: Tensor) -> Tensor:
         """The angles and their log densities, stacked."""
@@ -186,7 +192,8 @@ class Model:
             angles[:, order.sites[wave]] = drawn
             total += log_density.sum(1)
         # The exact sites in parts, which stay in the cache.
-        for part in torch.arange(len(order.exact_sites)).split(max(4096 // len(angles), 1)):
+        rows = 1 << 18 if angles.is_cuda else 4096
+        for part in torch.arange(len(order.exact_sites), device=angles.device).split(max(rows // len(angles), 1)):
             beside = angles[:, order.exact_seen[part]]
             field = torch.stack([beside.cos().sum(-1), beside.sin().sum(-1)], -1) * coldness
             drawn, log_density = self.draw_from(field @ self.draw_waves[::HARMONICS])
@@ -219,12 +226,13 @@ class Model:
         self.network.zero_grad()
 
     def step_from_energy(self) -> None:
-        count = max(self.options.batch * 256 // self.sites, 2)
+        torch.compiler.cudagraph_mark_step_begin()
+        count = self.count
         if self.steps % POOL_STEPS == 0:
             temperatures = 0.75 + 0.5 * torch.rand(max(2 * count, 16) // GROUP + 1, device=self.options.device)
-            self.coldness = temperatures.reciprocal().repeat_interleave(GROUP)[: max(2 * count, 16)]
+            self.coldness.copy_(temperatures.reciprocal().repeat_interleave(GROUP)[: len(self.coldness)])
             with torch.no_grad():
-                self.pool, _ = self.draw(self.coldness)
+                self.pool, _ = self.draw_pool()
         angles, coldness = self.pool[:count].clone().requires_grad_(), self.coldness[:count]
         turns = torch.arange(len(self.order.sites), device=angles.device)
         self.network.requires_grad_(False)
@@ -240,6 +248,7 @@ class Model:
         self.descend((weights * self.log_conditionals(turned, coldness.repeat(2), turns)).sum())
 
     def step_from_data(self) -> None:
+        torch.compiler.cudagraph_mark_step_begin()
         device = self.options.device
         angles = torch.randn(self.options.batch, self.sites + 1, device=device)
         turns = torch.randperm(len(self.order.sites), device=device)[:LIKELIHOOD_SITES]
@@ -266,10 +275,13 @@ def main() -> None:
     seconds["data"] = seconds_each(model.step_from_data, options.seconds, options.device)
     samples = []
     # PyTorch gets whichever batch suits it best.
-    for wave_rows in (1 << 10, 1 << 12):
-        coldness = torch.ones(min(wave_rows * 8 // options.size, (1 << 20) // model.sites), device=options.device)
+    on_card = options.device == "cuda"
+    for wave_rows in (1 << 14,) if on_card else (1 << 10, 1 << 12):
+        most_lattices = (1 << (23 if on_card else 20)) // model.sites
+        coldness = torch.ones(min(wave_rows * 8 // options.size, most_lattices), device=options.device)
         with torch.no_grad():
-            draw = lambda: model.draw(coldness)[0].cpu()  # noqa: B023, E731
+            on_device = replayed(partial(model.draw, coldness), options)
+            draw = lambda: on_device()[0].cpu()  # noqa: B023, E731
             samples.append(seconds_each(draw, options.seconds / 2, options.device, rounds=2) / len(coldness))
     print(json.dumps(seconds | {"sample": min(samples)}))
 

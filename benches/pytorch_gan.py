@@ -11,7 +11,8 @@ import json
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,8 @@ LEAK = 0.2
 NOISE = 4
 JITTER = 0.3
 LAMBDA = 10.0
+
+Result = TypeVar("Result")
 
 
 def channels_last(x: Tensor) -> Tensor:
@@ -165,7 +168,7 @@ class Gan:
         self.weights = [list(network.parameters()) for network in networks]
         self.average = [weight.detach().clone() for weight in self.weights[0]]
         self.optimisers = [
-            torch.optim.Adam(weights, rate, (0.0, 0.99), fused=True)
+            torch.optim.Adam(weights, rate, (0.0, 0.99), fused=True, capturable=device == "cuda")
             for weights, rate in zip(self.weights, (5e-4, 2e-3, 5e-4), strict=True)
         ]
         self.generator, self.discriminator, self.auxiliary = networks
@@ -225,6 +228,27 @@ class Gan:
         return torch.remainder(torch.atan2(spins[:, 1], spins[:, 0]) + turn, math.tau)
 
 
+def replayed(action: Callable[[], Result], options: argparse.Namespace) -> Callable[[], Result]:
+    """On a card, a compiled action as one CUDA graph. It must not read back, and its result stays in one place."""
+    if options.device != "cuda" or not options.compile:
+        return action
+    # Compiling and autotuning cannot be captured, and PyTorch asks for them to happen on another stream.
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            action()
+    torch.cuda.current_stream().wait_stream(stream)
+    with torch.cuda.graph(graph):
+        result = action()
+
+    def replay() -> Result:
+        graph.replay()
+        return result
+
+    return replay
+
+
 def seconds_each(action: Callable[[], Any], budget: float, device: str, rounds: int = 5) -> float:
     """The best of some rounds, after a warm-up that also compiles."""
 
@@ -251,18 +275,20 @@ def main() -> None:
     parser.add_argument("--compile", action="store_true")
     options = parser.parse_args()
 
+    torch.backends.cudnn.benchmark = True
     results = {}
     for threads in options.threads:
         torch.set_num_threads(threads)
         torch.compiler.reset()
         gan = Gan(options)
-        step = seconds_each(gan.step, options.seconds, options.device)
+        step = seconds_each(replayed(gan.step, options), options.seconds, options.device)
         samples = []
         # PyTorch gets whichever batch suits it best.
-        for sites in (1 << 14, 1 << 17):
+        for sites in (1 << 14, 1 << 17) if options.device == "cpu" else (1 << 21,):
             temperature = torch.ones(max(sites // options.size**2, 1), device=options.device)
             with torch.inference_mode():
-                draw = lambda: gan.sample(temperature).cpu()  # noqa: B023, E731
+                on_device = replayed(partial(gan.sample, temperature), options)
+                draw = lambda: on_device().cpu()  # noqa: B023, E731
                 samples.append(seconds_each(draw, options.seconds / 4, options.device) / len(temperature))
         results[threads] = {"step": step, "sample": min(samples)}
     print(json.dumps(results))
