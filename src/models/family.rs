@@ -10,7 +10,7 @@ use super::backend::ModelBackend;
 use super::network::Blueprint;
 use super::sampling::{Request, Take};
 use super::training::Step;
-use super::{Dataset, Domain, Schedule, Trained};
+use super::{Dataset, Domain, Reading, Schedule, Trained};
 use crate::stage::{Device, Params, Problem};
 use crate::system::System;
 
@@ -42,6 +42,11 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
     /// Adam's two decay rates.
     fn decay_rates(&self) -> [f32; 2] {
         [0.9, 0.99]
+    }
+
+    /// Whether these mean losses show a state that its training never leaves.
+    fn has_collapsed(&self, _losses: &Reading) -> bool {
+        false
     }
 
     /// Its networks for a lattice of this side.

@@ -20,10 +20,13 @@ use super::sampling::{Request, Take, in_batches};
 use super::stack::Extent;
 use super::temperatures::Temperatures;
 use super::training::{Losses, Step};
-use super::{Dataset, Family, Preset, Schedule, Trained};
+use super::{Dataset, Family, Preset, Reading, Schedule, Trained};
 use crate::random::Stream;
 use crate::stage::Problem;
 use crate::system::System;
+
+/// The name of the discriminator's loss.
+const JUDGING: &str = "discriminator";
 
 /// Whose networks it has.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -186,6 +189,12 @@ impl Family for Gan {
         [if self.networks == Design::Paper { 0.5 } else { 0.0 }, 0.99]
     }
 
+    /// In about one training of twelve, the generator of the paper's networks freezes into the ordered state, and the
+    /// discriminator's tanh units saturate on it and pass no gradient back. Trainings that recover stay above 0.1.
+    fn has_collapsed(&self, losses: &Reading) -> bool {
+        self.networks == Design::Paper && losses.values.iter().any(|(name, loss)| name == JUDGING && *loss < 0.02)
+    }
+
     fn blueprints(&self, _: &System, size: usize) -> Vec<Blueprint> {
         let generator = self.generator(size);
         let input = Extent { size, channels: generator.channels() };
@@ -290,6 +299,6 @@ impl Gan {
         };
         let auxiliary = self.temperature_surprise(&networks, Tensor::from_inner(spins), temperatures, 1.0, rng);
         learner.descend(discriminator.clone() + auxiliary.clone(), &networks);
-        vec![("discriminator".into(), discriminator.inner()), ("auxiliary".into(), auxiliary.inner())]
+        vec![(JUDGING.into(), discriminator.inner()), ("auxiliary".into(), auxiliary.inner())]
     }
 }

@@ -6,6 +6,7 @@ use burn::prelude::*;
 use super::adam::{AdamStep, Learned};
 use super::network::{Blueprint, Network, Networks};
 use super::operations::{Operations, values};
+use crate::random::Stream;
 
 pub struct Learner<B: Operations> {
     blueprints: Vec<Blueprint>,
@@ -59,6 +60,15 @@ impl<B: Operations> Learner<B> {
         let lag = (learned.average.clone() - learned.weights.clone()) * learned.inertia(&self.blueprints[0]);
         learned.average = learned.weights.clone() + lag;
         learned.steps += 1;
+    }
+
+    /// Forgets all that it has learned.
+    pub fn start_again(&mut self, rng: &mut Stream) {
+        let device = self.device();
+        for (learned, blueprint) in self.learned.iter_mut().zip(&self.blueprints) {
+            let fresh = Learned::fresh(blueprint.initial_weights(rng));
+            *learned = fresh.map(|values| Tensor::from_data(values.as_slice(), &device));
+        }
     }
 
     pub fn device(&self) -> B::Device {

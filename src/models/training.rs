@@ -110,6 +110,8 @@ impl Course {
 pub struct Checkpoint<F: Family> {
     step: usize,
     rng: Stream,
+    /// Whether it began with the weights of another model, and not with random ones.
+    has_parent: bool,
     networks: Vec<Learned<Vec<f32>>>,
     /// The sum of each loss since the last report.
     sums: Vec<f32>,
@@ -123,10 +125,12 @@ impl<F: Family> Checkpoint<F> {
         let mut rng = random::stream("initial weights", &[seed]);
         let blueprints = family.blueprints(material.system(), material.size());
         let random_weights = || blueprints.iter().map(|blueprint| blueprint.initial_weights(&mut rng)).collect();
+        let has_parent = start.is_some();
         let networks = start.unwrap_or_else(random_weights).into_iter().map(Learned::fresh).collect();
         Self {
             step: 0,
             rng: random::stream("train", &[seed]),
+            has_parent,
             networks,
             sums: Vec::new(),
             course: Course::default(),
@@ -227,7 +231,13 @@ impl<F: Family, B: Operations> Training<'_, F, B> {
             means.iter().all(|(_, mean)| mean.is_finite()),
             "the loss turned NaN or infinite by step {step}; lower `learning_rate`, or a GAN's `lambda` or `gamma`"
         );
-        self.state.course.losses.push(Reading { step, values: means });
+        let reading = Reading { step, values: means };
+        // With half its steps left at the least, a fresh start ends better than a collapse.
+        if self.family.has_collapsed(&reading) && !self.state.has_parent && 2 * step <= self.schedule.steps {
+            tracing::info!(step, "the training has collapsed, and starts again from new random weights");
+            self.learner.start_again(&mut self.state.rng);
+        }
+        self.state.course.losses.push(reading);
         Ok(())
     }
 

@@ -142,6 +142,9 @@ impl<F: Family> Model for BuiltIn<F> {
         if own_ess.is_some_and(|best| best < USELESS_ESS) {
             job.remark("its ESS ended near zero at every size; give it more `steps`, or a lower `learning_rate`")?;
         }
+        if course.losses.last().is_some_and(|losses| family.has_collapsed(losses)) {
+            job.remark("its training has collapsed; try another `seed`, or a lower `discriminator_rate`")?;
+        }
 
         let card = Card {
             model: self.name().to_owned(),

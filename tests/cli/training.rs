@@ -71,31 +71,33 @@ fn the_papers_networks_have_the_published_shapes_and_learn() {
     let project = Project::new(
         "
 params: {size: 8, steps: 2500}
+sweep: {seed: [0, 1, 2]}
 stages:
   data: {kind: mcmc, size: $size, temperatures: {from: 0.2, to: 2, count: 10}}
   truth: {kind: mcmc, size: $size, temperatures: [0.8, 1.4, 2], samples: 500}
-  model: {kind: train, inputs: {data: data}, networks: paper, steps: $steps}
+  model: {kind: train, inputs: {data: data}, networks: paper, steps: $steps, seed: $seed}
   generated: {kind: sample, inputs: {model: model}, temperatures: [0.8, 1.4, 2]}
   scores: {kind: metrics, inputs: {samples: generated, reference: truth}}
   measures: {kind: transition, inputs: {model: model}, temperatures: [0.5, 1, 1.5], samples: 20}
 ",
     );
     project.run("");
-    let stored = std::fs::read(project.export("model").join("model.safetensors")).unwrap();
+    let stored = std::fs::read(project.export("model").join("seed=0/model.safetensors")).unwrap();
     let tensors = safetensors::SafeTensors::deserialize(&stored).unwrap().tensors();
     let weights = |network: &str| -> usize {
         tensors.iter().filter(|(name, _)| name.starts_with(network)).map(|(_, tensor)| tensor.data().len() / 4).sum()
     };
     assert_eq!([weights("generator"), weights("discriminator")], [8842, 9131]);
     let scores = &project.comparison("scores")[0];
-    // Untrained, both are below 1.
+    // Untrained, both are below 1. One seed in eight is still below the bound after so few steps.
     assert!(
         ["overlap_magnetization", "overlap_energy"].iter().all(|name| scores[name].as_f64().unwrap() > 30.0),
         "{scores}"
     );
 
-    let (fidelity, summary) =
-        (project.table("measures", "transition.csv").numbers("fidelity").unwrap(), &project.comparison("measures")[0]);
+    project.run("--sweep seed=0");
+    let fidelity = project.table("measures", "transition.csv").numbers("fidelity").unwrap();
+    let summary = &project.comparison("measures --sweep seed=0")[0];
     let peak = (summary["fidelity_peak"].as_f64().unwrap() * 2.0) as usize - 1;
     assert!(fidelity.iter().all(|&one| one <= fidelity[peak]), "{summary}");
     assert!((summary["fidelity"].as_f64().unwrap() - fidelity.iter().sum::<f64>() / 3.0).abs() < 1e-9, "{summary}");
@@ -104,6 +106,26 @@ stages:
         .run("--set size=13 --set steps=3 --set model.width=5 --set model.site_noise=true --set model.periodic=false");
     project.xyexp("run e.yaml --set size=7").exits(2).says(&["need L ≥ 8"]);
     project.xyexp("run e.yaml --set model.model=c-gan").exits(2).says(&["noise on the lattice"]);
+}
+
+#[test]
+fn a_collapse_of_the_papers_networks_starts_their_training_again() {
+    // Against a generator that hardly moves, the discriminator wins at once.
+    let project = Project::new(
+        "
+stages:
+  data: {kind: mcmc, size: 8, temperatures: [1.5, 2], samples: 200}
+  model: &hasty {kind: train, inputs: {data: data}, networks: paper, steps: 1000,
+    learning_rate: 1e-7, discriminator_rate: 50000}
+  further: {<<: *hasty, inputs: {data: data, start: model}}
+",
+    );
+    project.xyexp("run e.yaml").exits(0).says(&["its training has collapsed"]);
+    let losses = project.table("model", "losses.csv").numbers("discriminator").unwrap();
+    let collapse = losses.iter().position(|&loss| loss < 0.02).unwrap();
+    assert!(collapse < 10 && losses[collapse + 1] > 0.02, "{losses:?}");
+    assert!(project.xyexp("logs e.yaml model").out.contains("starts again"));
+    assert!(!project.xyexp("logs e.yaml further").out.contains("starts again"), "it would lose its parent");
 }
 
 #[test]
