@@ -62,8 +62,7 @@ impl System {
 
     /// For discrete spins, what single spins that stray from the ground state take off the free energy per site.
     pub(crate) fn free_energy_of_lone_spins(&self, temperature: f64) -> f64 {
-        let states = self.states().unwrap_or(1);
-        let strains = (1..states).map(|step| self.physics.strain_at(step.min(states - step) as f32));
+        let strains = self.physics.strains_round_ring(self.states().unwrap_or(1), 1.0).into_iter().skip(1);
         temperature * strains.map(|strain| (-4.0 * strain / temperature).exp()).sum::<f64>().ln_1p()
     }
 

@@ -40,7 +40,7 @@ impl Operations for Flex {
         let [conditions, noise, turns] =
             [side.conditions, side.noise, side.turns].map(|given| given.map(values).unwrap_or_default());
         let side = SideValues { conditions, noise, turns, shift: side.shift };
-        let trace = wanted.weights || wanted.input;
+        let trace = wanted.is_any();
         let (pass, output) = Pass::forward(stack, weights.values(), InOrder::of(&input).values(), side, trace);
         let pullback = move |upstream: Tensor<Self, 2>| {
             let (of_weights, of_input) = pass.backward(weights.values(), InOrder::of(&upstream).values(), wanted);

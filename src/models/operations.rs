@@ -88,7 +88,7 @@ impl<B: Operations> NetworkBackend for B {
     }
 
     fn stack(stack: &Arc<Stack>, weights: Tensor<B, 1>, input: Tensor<B, 2>, side: Side<B>) -> Tensor<B, 2> {
-        B::run_stack(stack, weights, input, side, Wanted { weights: false, input: false }).0
+        B::run_stack(stack, weights, input, side, Wanted::NOTHING).0
     }
 
     fn append_order_logit(means: Tensor<B, 2>) -> Tensor<B, 2> {

@@ -44,6 +44,11 @@ pub trait Physics: Send + Sync {
     fn ground_energy(&self) -> f64;
     /// The strain of a bond whose spins differ by this coordinate.
     fn strain_at(&self, difference: f32) -> f64;
+
+    /// The strain between the first of so many points round a ring and each of them, if they lie `step` apart.
+    fn strains_round_ring(&self, points: usize, step: f32) -> Vec<f64> {
+        (0..points).map(|point| self.strain_at(point.min(points - point) as f32 * step)).collect()
+    }
     /// From the coordinates of each site.
     fn batch(&self, size: usize, coordinates: &[Lanes]) -> Batch;
     fn coordinates(&self, batch: &Batch) -> Vec<Lanes>;

@@ -34,9 +34,7 @@ impl Bond {
     pub fn of(system: &System) -> Self {
         let (states, points) = (system.states(), system.states().unwrap_or(ANGLES));
         let coordinate_step = if states.is_some() { 1.0 } else { (TAU / ANGLES as f64) as f32 };
-        let strains: Vec<f64> = (0..points)
-            .map(|point| system.physics().strain_at(point.min(points - point) as f32 * coordinate_step))
-            .collect();
+        let strains = system.physics().strains_round_ring(points, coordinate_step);
         let coefficient = |k: usize| {
             let wave = |point: usize| (TAU * (k * point) as f64 / points as f64).cos();
             let overlap: f64 = strains.iter().enumerate().map(|(point, strain)| strain * wave(point)).sum();

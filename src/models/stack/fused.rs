@@ -71,6 +71,14 @@ impl Gradients {
     }
 }
 
+impl Wanted {
+    pub const NOTHING: Self = Self { weights: false, input: false };
+
+    pub fn is_any(self) -> bool {
+        self.weights || self.input
+    }
+}
+
 impl Pass {
     /// Returns the pass, which can go backward if `trace` is set, and its output.
     pub fn forward(

@@ -26,7 +26,7 @@ pub struct Surroundings {
 
 impl Surroundings {
     pub fn of(physics: &dyn Physics, states: usize) -> Self {
-        let strains = (0..states).map(|step| physics.strain_at(step.min(states - step) as f32)).collect_vec();
+        let strains = physics.strains_round_ring(states, 1.0);
         let (mut kinds, mut kind_of) = (IndexMap::<Vec<u64>, Vec<f64>>::new(), vec![0; states.pow(3)]);
         let code = |[a, b, c]: [usize; 3]| (a * states + b) * states + c;
         for (a, b, c) in iproduct!(0..states, 0..states, 0..states) {

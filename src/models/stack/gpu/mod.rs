@@ -156,7 +156,7 @@ impl<R: CubeRuntime> GpuPass<R> {
 
     fn apply(&mut self, index: usize) {
         let ((layer, parameters), card, rows) = (self.layer(index), &self.card, self.rows(index));
-        let is_traced = self.wanted.weights || self.wanted.input;
+        let is_traced = self.wanted.is_any();
         let activated = card.empty(self.samples, layer.gives().len());
         let convolved = if is_traced { card.empty(rows, layer.outputs) } else { card.nothing() };
         let extents =
