@@ -243,6 +243,10 @@ impl<'a> Pass<'a> {
             if let Some(slot) = self.slots.take(&wish) {
                 return Some((resolved.clone(), slot));
             }
+            // Smaller jobs would take each core as it comes free, and leave the card idle until they are all done.
+            if self.slots.free_gpu(wish.gpus).is_some() {
+                return None;
+            }
         }
         None
     }

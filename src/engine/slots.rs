@@ -46,11 +46,15 @@ impl Slots {
         self.cores - self.held.iter().map(|slot| slot.cpus).sum::<usize>()
     }
 
+    pub fn free_gpu(&self, gpus: &[Device]) -> Option<Device> {
+        gpus.iter().copied().find(|&gpu| self.held.iter().all(|slot| slot.device != gpu))
+    }
+
     /// A slot for the job if one is free now. A job that asks for more than the machine has runs alone.
     pub fn take(&mut self, wish: &Wish) -> Option<Slot> {
         let device = match wish.gpus {
             [] => Device::Cpu,
-            gpus => *gpus.iter().find(|&&gpu| self.held.iter().all(|slot| slot.device != gpu))?,
+            gpus => self.free_gpu(gpus)?,
         };
         let free = self.free_cores();
         let usual = match device {

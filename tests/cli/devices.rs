@@ -114,6 +114,27 @@ fn two_jobs_never_hold_one_card_at_once() {
     assert_eq!(project.run("--jobs 6").len(), 6);
 }
 
+#[test]
+fn a_job_with_a_free_card_is_not_starved_of_cores() {
+    let project = Project::new(
+        "
+sweep: {x: [0, 1, 2, 3, 4, 5]}
+stages:
+  early: {kind: early}
+  data: {kind: mcmc, size: 4, temperatures: 1, samples: 10}
+  large: {kind: large, inputs: {after: data}, resources: {device: cuda, cpus: 2}}
+  small: {kind: small, inputs: {after: data}, x: $x}
+",
+    );
+    // It holds one core while the others become ready.
+    project.plugin("early", "", "sleep 1");
+    project.plugin("large", "inputs: {after: any}", r#"echo large >> "$PROJECT/order""#);
+    project.plugin("small", "params: {x: 0}\ninputs: {after: any}", r#"echo small >> "$PROJECT/order"; sleep 0.3"#);
+    let project = with_nvidia_smi(project, THREE_CARDS).with("CUDA_VISIBLE_DEVICES", "0");
+    project.run("--jobs 2");
+    assert_eq!(project.read("order").lines().next(), Some("large"));
+}
+
 #[cfg(feature = "wgpu")]
 #[test]
 fn a_model_trained_on_one_device_samples_on_the_other() {
