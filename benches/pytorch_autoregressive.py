@@ -163,7 +163,7 @@ class Model:
 
         def prepare(function: Callable[..., Tensor], dynamic: bool) -> Callable[..., Tensor]:
             # The waves are captured together, but SOAP's factorisations keep a whole step from being one graph.
-            mode = "reduce-overhead" if device == "cuda" and not dynamic else None
+            mode = "reduce-overhead" if device != "cpu" and not dynamic else None
             return torch.compile(function, dynamic=dynamic, mode=mode) if options.compile else function
 
         self.log_weights = prepare(self.log_weights_of, dynamic=False)
@@ -248,7 +248,6 @@ class Model:
         self.descend((weights * self.log_conditionals(turned, coldness.repeat(2), turns)).sum())
 
     def step_from_data(self) -> None:
-        torch.compiler.cudagraph_mark_step_begin()
         device = self.options.device
         angles = torch.randn(self.options.batch, self.sites + 1, device=device)
         turns = torch.randperm(len(self.order.sites), device=device)[:LIKELIHOOD_SITES]
@@ -272,10 +271,11 @@ def main() -> None:
             model.step_from_energy()
 
     seconds = {"energy": seconds_each(steps_of_one_pool, options.seconds, options.device, rounds=2) / POOL_STEPS}
-    seconds["data"] = seconds_each(model.step_from_data, options.seconds, options.device)
     samples = []
     # PyTorch gets whichever batch suits it best.
-    on_card = options.device == "cuda"
+    on_card = options.device != "cpu"
+    if not on_card:
+        seconds["data"] = seconds_each(model.step_from_data, options.seconds, options.device)
     for wave_rows in (1 << 14,) if on_card else (1 << 10, 1 << 12):
         most_lattices = (1 << (23 if on_card else 20)) // model.sites
         coldness = torch.ones(min(wave_rows * 8 // options.size, most_lattices), device=options.device)

@@ -168,7 +168,7 @@ class Gan:
         self.weights = [list(network.parameters()) for network in networks]
         self.average = [weight.detach().clone() for weight in self.weights[0]]
         self.optimisers = [
-            torch.optim.Adam(weights, rate, (0.0, 0.99), fused=True, capturable=device == "cuda")
+            torch.optim.Adam(weights, rate, (0.0, 0.99), fused=True, capturable=device != "cpu")
             for weights, rate in zip(self.weights, (5e-4, 2e-3, 5e-4), strict=True)
         ]
         self.generator, self.discriminator, self.auxiliary = networks
@@ -230,7 +230,7 @@ class Gan:
 
 def replayed(action: Callable[[], Result], options: argparse.Namespace) -> Callable[[], Result]:
     """On a card, a compiled action as one CUDA graph. It must not read back, and its result stays in one place."""
-    if options.device != "cuda" or not options.compile:
+    if options.device == "cpu" or not options.compile:
         return action
     # Compiling and autotuning cannot be captured, and PyTorch asks for them to happen on another stream.
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
@@ -286,7 +286,7 @@ def main() -> None:
         # PyTorch gets whichever batch suits it best.
         for sites in (1 << 14, 1 << 17) if options.device == "cpu" else (1 << 21,):
             temperature = torch.ones(max(sites // options.size**2, 1), device=options.device)
-            with torch.inference_mode():
+            with torch.inference_mode() if options.device == "cpu" else torch.no_grad():
                 on_device = replayed(partial(gan.sample, temperature), options)
                 draw = lambda: on_device().cpu()  # noqa: B023, E731
                 samples.append(seconds_each(draw, options.seconds / 4, options.device) / len(temperature))
