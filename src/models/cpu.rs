@@ -12,7 +12,7 @@ use super::adam::{AdamStep, Learned};
 use super::autodiff::Pullback;
 use super::noise::Normals;
 use super::operations::{Operations, rows, values};
-use super::stack::{Pass, Side, SideValues, Stack, Wanted};
+use super::stack::{Pass, Side, SideValues, Stack, WantedGradients};
 use crate::simd;
 
 /// A tensor's values in order, without a copy if they lie so already.
@@ -34,7 +34,7 @@ impl Operations for Flex {
         weights: Tensor<Self, 1>,
         input: Tensor<Self, 2>,
         side: Side<Self>,
-        wanted: Wanted,
+        wanted: WantedGradients,
     ) -> (Tensor<Self, 2>, Pullback<Self, 2>) {
         let ([samples, _], device, weights) = (input.dims(), input.device(), InOrder::of(&weights));
         let [conditions, noise, turns] =

@@ -31,8 +31,11 @@ pub trait Family: Clone + Serialize + DeserializeOwned + JsonSchema + Send + Syn
     /// What its training carries from step to step, besides the networks. Checkpoints hold it.
     type Memory: Default + Serialize + DeserializeOwned;
 
-    /// Roughly how many core-microseconds one configuration costs in a training step.
+    /// Roughly how many core-microseconds one configuration costs in a training step, at the default widths.
     fn effort(&self, size: usize) -> f64;
+
+    /// Roughly how many times the arithmetic of the default widths its networks need.
+    fn bulk(&self) -> f64;
 
     /// Refuses parameters that do not go together, or not with this size, if that is known.
     fn check(&self, _size: Option<usize>) -> Result<(), Problem> {

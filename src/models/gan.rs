@@ -169,6 +169,11 @@ impl Family for Gan {
         size.pow(2) as f64 * if self.networks == Design::Paper { 1.5 } else { 1.1 }
     }
 
+    fn bulk(&self) -> f64 {
+        // The critics are two thirds of a step.
+        (self.width.pow(2) + 2 * self.discriminator_width.pow(2)) as f64 / (3 * PLAIN.width.pow(2)) as f64
+    }
+
     fn check(&self, size: Option<usize>) -> Result<(), Problem> {
         if self.networks != Design::Paper {
             return Ok(());

@@ -42,3 +42,12 @@ pub use saved::{Card, Trained};
 pub use training::{Checkpoint, Course, Material, Reading, Schedule, Supervisor, train};
 pub use transition::{Differences, measure_transition};
 pub use vae::C_HG_VAE;
+
+/// What the estimates of work are multiplied by for a model that a manifest describes. Narrow networks save little.
+pub fn cost_factor(architecture: &serde_json::Value) -> f64 {
+    fn bulk<F: Family>(architecture: &serde_json::Value) -> Option<f64> {
+        F::from_description(architecture).map(|family| family.bulk())
+    }
+    let known = [bulk::<Gan>, bulk::<vae::Vae>, bulk::<Autoregressive>].iter().find_map(|bulk| bulk(architecture));
+    known.map_or(1.0, |bulk| bulk.max(1.0))
+}

@@ -12,7 +12,7 @@ use super::adam::{AdamStep, Learned};
 use super::autodiff::{Pullback, with_gradient};
 use super::noise::Normals;
 use super::penalty::{self, Penalty};
-use super::stack::{Side, Stack, Wanted};
+use super::stack::{Side, Stack, WantedGradients};
 
 /// A device's own code. Only the last two operations are given tensors that have gradients.
 pub trait Operations: Backend {
@@ -23,7 +23,7 @@ pub trait Operations: Backend {
         weights: Tensor<Self, 1>,
         input: Tensor<Self, 2>,
         side: Side<Self>,
-        wanted: Wanted,
+        wanted: WantedGradients,
     ) -> (Tensor<Self, 2>, Pullback<Self, 2>);
 
     /// Each row's are multiplied by the root of its one value in `variances`, if that is given.
@@ -88,7 +88,7 @@ impl<B: Operations> NetworkBackend for B {
     }
 
     fn stack(stack: &Arc<Stack>, weights: Tensor<B, 1>, input: Tensor<B, 2>, side: Side<B>) -> Tensor<B, 2> {
-        B::run_stack(stack, weights, input, side, Wanted::NOTHING).0
+        B::run_stack(stack, weights, input, side, WantedGradients::NOTHING).0
     }
 
     fn append_order_logit(means: Tensor<B, 2>) -> Tensor<B, 2> {
@@ -105,7 +105,13 @@ impl<B: Operations> NetworkBackend for Autodiff<B> {
 
     fn stack(stack: &Arc<Stack>, weights: Tensor<Self, 1>, input: Tensor<Self, 2>, side: Side<B>) -> Tensor<Self, 2> {
         with_gradient([weights.unsqueeze(), input], |[weights, input], [of_weights, of_input]| {
-            B::run_stack(stack, weights.squeeze_dim(0), input, side, Wanted { weights: of_weights, input: of_input })
+            B::run_stack(
+                stack,
+                weights.squeeze_dim(0),
+                input,
+                side,
+                WantedGradients { weights: of_weights, input: of_input },
+            )
         })
     }
 

@@ -20,6 +20,7 @@ use crate::system::System;
 
 const TRUNK: &str = "encoder.trunk";
 const HEAD: &str = "encoder.head";
+const USUAL_WIDTH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Vae {
@@ -33,7 +34,7 @@ pub struct Vae {
 
 pub const C_HG_VAE: Preset<Vae> = Preset {
     name: "c-hg-vae",
-    defaults: |_, _| (Vae { width: 16, latent: 32 }, Schedule { steps: 5000, batch: 32, learning_rate: 2e-3 }),
+    defaults: |_, _| (Vae { width: USUAL_WIDTH, latent: 32 }, Schedule { steps: 5000, batch: 32, learning_rate: 2e-3 }),
     from_energy: None,
 };
 
@@ -57,6 +58,10 @@ impl Family for Vae {
 
     fn effort(&self, size: usize) -> f64 {
         0.55 * size.pow(2) as f64
+    }
+
+    fn bulk(&self) -> f64 {
+        (self.width as f64 / USUAL_WIDTH as f64).powi(2)
     }
 
     fn blueprints(&self, _: &System, size: usize) -> Vec<Blueprint> {

@@ -112,9 +112,10 @@ impl<F: Family> Model for BuiltIn<F> {
             Some(domain) => EFFORT_FROM_ENERGY * models::sites_in_step(domain, batch) as f64,
             None => settings.family.effort(size) * batch as f64,
         };
-        let work = 1e-6 * effort_of_step * steps as f64;
+        let architecture = settings.family.described();
+        let work = 1e-6 * effort_of_step * models::cost_factor(&architecture) * steps as f64;
         let outlook = Outlook { work, too_small_for_gpu: !models::gains_from_gpu(work, steps), ..Outlook::default() };
-        Ok(Design { params, architecture: settings.family.described(), density: F::DENSITY, outlook })
+        Ok(Design { params, architecture, density: F::DENSITY, outlook })
     }
 
     fn conflict(&self, own: &Value, parent: &Value) -> Option<String> {

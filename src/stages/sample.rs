@@ -12,7 +12,7 @@ use super::model::Models;
 use super::temperatures::Temperatures;
 use super::{outlook, whole};
 use crate::formats::Manifest;
-use crate::models::gains_from_gpu;
+use crate::models::{cost_factor, gains_from_gpu};
 use crate::stage::{
     About, Capabilities, Contents, Job, Kind, Outlook, Params, Port, Problem, Sort, Surroundings, parameters,
 };
@@ -76,9 +76,11 @@ impl Sample {
             model: None,
             ..model.clone()
         });
-        let mut outlook = outlook::storing(manifest, 5e-7);
-        // A GAN's or a VAE's samples cost so little that finishing and writing them would keep a card waiting.
-        outlook.too_small_for_gpu = !(model.is_some_and(|model| model.density) && gains_from_gpu(outlook.work, 1));
+        let factor = model.and_then(|model| model.model.as_ref()).map_or(1.0, |own| cost_factor(&own.architecture));
+        let mut outlook = outlook::storing(manifest, 5e-7 * factor);
+        // A narrow GAN's or VAE's samples cost so little that finishing and writing them would keep a card waiting.
+        let is_costly = model.is_some_and(|model| model.density) || factor >= 4.0;
+        outlook.too_small_for_gpu = !(is_costly && gains_from_gpu(outlook.work, 1));
 
         // After a `pick` among several models, the job must be ready for any of them.
         let mut capabilities = Vec::new();

@@ -149,9 +149,13 @@ fn a_card_is_usable_only_if_a_kernel_can_be_made_for_it() {
 #[test]
 fn auto_gives_a_card_only_to_a_job_that_gains_from_it() {
     let Some(project) = with_card(AUTOREGRESSIVE) else { return };
-    // Few steps of a huge batch, since the stand-in takes no time to compute.
-    project
-        .write("e.yaml", format!("{GAN}  large: {{kind: train, inputs: {{data: data}}, steps: 15, batch: 60000}}\n"));
+    // The stand-in takes no time to compute.
+    project.write(
+        "e.yaml",
+        format!(
+            "{GAN}  large: {{kind: train, inputs: {{data: data}}, steps: 120, width: 320, discriminator_width: 320}}\n"
+        ),
+    );
     project.xyexp("run e.yaml --jobs 8").exits(0).says(&["on the cpu if they are too small to gain"]);
     assert!(project.xyexp("logs e.yaml model").out.contains("device=cpu"));
     assert!(project.xyexp("logs e.yaml large").out.contains("cpus=3 device=cuda:0"));

@@ -24,7 +24,7 @@ pub trait Evaluator: Send + Sync {
     /// How many rows keep it busy.
     fn rows_at_once(&self) -> usize;
 
-    fn draw(&self, density: &Density, wanted: &[Wanted]) -> Drawn;
+    fn draw(&self, density: &Density, wanted: &[WantedSample]) -> Drawn;
 
     fn log_conditionals(&self, density: &Density, lattices: &[Lattice], rows: &[Row]) -> Vec<f32>;
 
@@ -43,7 +43,7 @@ pub struct Density<'a> {
 
 /// A sample that is wanted. Each of its spins is drawn from the random words of its key and that spin's turn.
 #[derive(Clone, Copy)]
-pub struct Wanted {
+pub struct WantedSample {
     pub temperature: f32,
     pub key: Key,
 }
@@ -135,7 +135,7 @@ impl Density<'_> {
     }
 
     /// Draws on the calling thread. No sample depends on those beside it.
-    pub fn draw(&self, wanted: &[Wanted]) -> Drawn {
+    pub fn draw(&self, wanted: &[WantedSample]) -> Drawn {
         self.evaluator.draw(self, wanted)
     }
 
@@ -146,9 +146,14 @@ impl Density<'_> {
 
     /// log q of each lattice.
     pub fn log_densities(&self, lattices: &[Lattice]) -> Vec<f64> {
-        let (rows, mut totals) = (self.all_rows(lattices.len()), vec![0.0; lattices.len()]);
-        for (row, value) in rows.iter().zip(self.log_conditionals(lattices, &rows)) {
-            totals[row.lattice] += f64::from(value);
+        /// Their rows are listed, at some tens of bytes each.
+        const MOST_SITES: usize = 1 << 21;
+        let (mut totals, at_once) = (vec![0.0; lattices.len()], MOST_SITES / self.order.turns.len());
+        for (lattices, totals) in lattices.chunks(at_once).zip(totals.chunks_mut(at_once)) {
+            let rows = self.all_rows(lattices.len());
+            for (row, value) in rows.iter().zip(self.log_conditionals(lattices, &rows)) {
+                totals[row.lattice] += f64::from(value);
+            }
         }
         totals
     }

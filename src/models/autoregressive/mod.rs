@@ -108,6 +108,10 @@ impl Family for Autoregressive {
         2.0 * (size.pow(2) / 2).min(likelihood::MOST_SITES) as f64
     }
 
+    fn bulk(&self) -> f64 {
+        (self.layers * self.width.pow(2)) as f64 / (NETWORK.layers * NETWORK.width.pow(2)) as f64
+    }
+
     fn blueprints(&self, system: &System, _: usize) -> Vec<Blueprint> {
         vec![Blueprint { starts_at_zero: true, ..Blueprint::new("couplings", self.conditionals(system).stack) }]
     }

@@ -4,14 +4,15 @@ use rand::RngExt;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::density::{Density, Wanted};
+use super::density::{Density, WantedSample};
 use super::lattice::{Lattice, random_symmetry};
 use crate::models::Domain;
 use crate::models::noise::Key;
 use crate::random::Stream;
 use crate::stats::relative_weights;
 
-/// Drawing is efficient only for many lattices at once. It is done in parts of this many, which threads can share.
+/// Drawing is efficient only for many lattices at once. It is done in parts of this many, which threads can share,
+/// or in larger ones if the device needs them.
 const LATTICES_AT_ONCE: usize = 16;
 /// A pool of large lattices holds no more sites than this, or than two steps take.
 const MOST_SITES: usize = 1 << 16;
@@ -65,10 +66,11 @@ impl Pool {
         let start: f64 = rng.random();
         let share = |index: usize| (start + index as f64 * 0.618_033_988_749_895).fract();
         let temperatures: Vec<f32> = (0..groups).map(|index| domain.temperature_at(share(index)) as f32).collect();
-        let wanted = |index: usize| Wanted { temperature: temperatures[index / group], key: Key::draw(rng) };
-        let wanted: Vec<Wanted> = (0..groups * group).map(wanted).collect();
+        let wanted = |index: usize| WantedSample { temperature: temperatures[index / group], key: Key::draw(rng) };
+        let wanted: Vec<WantedSample> = (0..groups * group).map(wanted).collect();
         let (mut angles, mut log_densities) = (Vec::new(), Vec::new());
-        for drawn in wanted.par_chunks(LATTICES_AT_ONCE).map(|part| density.draw(part)).collect::<Vec<_>>() {
+        let at_once = LATTICES_AT_ONCE.max(density.evaluator.rows_at_once() / size);
+        for drawn in wanted.par_chunks(at_once).map(|part| density.draw(part)).collect::<Vec<_>>() {
             angles.extend(drawn.angles);
             log_densities.extend(drawn.log_density);
         }

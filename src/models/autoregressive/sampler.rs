@@ -5,7 +5,7 @@ use burn::prelude::Tensor;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::density::{Density, DensityBackend, Evaluator, Wanted};
+use super::density::{Density, DensityBackend, Evaluator, WantedSample};
 use super::lattice::Lattice;
 use super::law::Grid;
 use super::order::Order;
@@ -90,7 +90,7 @@ impl Sampler {
         let wanted = |place: &Place| {
             let temperature = request.temperatures[place.temperature];
             let words = [request.seed, request.size as u64, random::temperature_word(temperature), place.sample as u64];
-            Wanted { temperature: temperature as f32, key: Key::draw(&mut random::stream("sample", &words)) }
+            WantedSample { temperature: temperature as f32, key: Key::draw(&mut random::stream("sample", &words)) }
         };
         let drawn = self.density(grid).draw(&places.iter().map(wanted).collect_vec());
         let (sites, mut start) = (request.size.pow(2), 0);

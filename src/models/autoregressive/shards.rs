@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::Conditionals;
 use super::block::Row;
-use super::density::{Density, DensityBackend, Descent, Drawn, Evaluator, Sloped, Wanted, WeightedRows, rows_of};
+use super::density::{Density, DensityBackend, Descent, Drawn, Evaluator, Sloped, WantedSample, WeightedRows, rows_of};
 use super::lattice::Lattice;
 use super::order::Order;
 use super::tile::Tile;
@@ -38,7 +38,7 @@ impl Evaluator for GatedStack {
         Self::ROWS_AT_ONCE
     }
 
-    fn draw(&self, density: &Density, wanted: &[Wanted]) -> Drawn {
+    fn draw(&self, density: &Density, wanted: &[WantedSample]) -> Drawn {
         let Order { size, turns, waves, .. } = density.order;
         let mut lattices: Vec<_> = wanted.iter().map(|sample| Lattice::empty(*size, sample.temperature)).collect();
         let mut tile = Tile::new(density, self, &lattices);

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use rand::RngExt;
 use serde_json::json;
 
-use super::density::{Density, Wanted, WeightedRows, rows_of};
+use super::density::{Density, WantedSample, WeightedRows, rows_of};
 use super::lattice::Lattice;
 use super::law::Grid;
 use super::order::Order;
@@ -46,7 +46,7 @@ impl Fixture {
             model,
             rng,
         };
-        let wanted = (0..4).map(|seed| Wanted { temperature: TEMPERATURE, key: Key([seed, 0]) });
+        let wanted = (0..4).map(|seed| WantedSample { temperature: TEMPERATURE, key: Key([seed, 0]) });
         let drawn = fixture.with(&fixture.weights, |density| density.draw(&wanted.collect_vec()));
         fixture.angles = drawn.angles.chunks(size * size).map(<[f32]>::to_vec).collect();
         fixture.drawn_log_densities = drawn.log_density;
@@ -205,7 +205,7 @@ fn draws_follow_exactly_the_density_that_they_report() {
 #[cfg(feature = "gpu")]
 fn everything(density: &Density, lattices: &[Lattice]) -> Vec<(&'static str, Vec<f32>)> {
     let narrow = |values: Vec<f64>| values.into_iter().map(|value| value as f32).collect_vec();
-    let wanted = (0..3).map(|seed| Wanted { temperature: TEMPERATURE + seed as f32, key: Key([7, seed]) });
+    let wanted = (0..3).map(|seed| WantedSample { temperature: TEMPERATURE + seed as f32, key: Key([7, seed]) });
     let drawn = density.draw(&wanted.collect_vec());
     let Residuals { spread, local, lattices: changed, weighted } = match density.model.bond.states {
         Some(_) => {

@@ -3,7 +3,7 @@
 use fearless_simd::dispatch;
 
 use super::block::{Block, Row};
-use super::density::{Density, Sloped, Wanted};
+use super::density::{Density, Sloped, WantedSample};
 use super::lattice::Lattice;
 use super::law::DrawnSpin;
 use super::stencil::{CONTEXT, THERMAL, thermal_inputs};
@@ -85,7 +85,7 @@ impl<'a> Tile<'a> {
     }
 
     /// A spin for each row, whose lattice is the sample that is wanted.
-    pub fn draw(&mut self, lattices: &[Lattice], rows: &[Row], wanted: &[Wanted]) -> Vec<DrawnSpin> {
+    pub fn draw(&mut self, lattices: &[Lattice], rows: &[Row], wanted: &[WantedSample]) -> Vec<DrawnSpin> {
         self.find_laws(lattices, rows, false);
         let mut draws = Vec::with_capacity(rows.len());
         dispatch!(simd::level(), simd => for (block, rows) in self.blocks.iter().zip(rows.chunks(LANES)) {

@@ -44,21 +44,21 @@ fn versions() -> Versions {
     Versions { driver: Version { major: driver / 1000, minor: driver % 1000 / 10 }, nvrtc }
 }
 
-struct Card {
+struct Chip {
     name: String,
     /// As CubeCL names it to NVRTC, such as `sm_90a`.
     architecture: String,
 }
 
 #[expect(unsafe_code, reason = "cudarc has no safe call for it without a context, which takes a second")]
-fn card(index: usize) -> Result<Card, DriverError> {
+fn card(index: usize) -> Result<Chip, DriverError> {
     let handle = driver::device::get(index as i32)?;
     // SAFETY: the handle is one that the driver has just given.
     let attribute = |attribute| unsafe { driver::device::get_attribute(handle, attribute) };
     let number = 10 * attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
         + attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     let architecture = format!("sm_{number}{}", if number >= 90 { "a" } else { "" });
-    Ok(Card { name: driver::device::get_name(handle)?, architecture })
+    Ok(Chip { name: driver::device::get_name(handle)?, architecture })
 }
 
 /// The folder of the toolkit's headers. CubeCL knows `CUDA_PATH` and the usual places, but modules often set only
@@ -69,8 +69,8 @@ pub fn toolkit() -> Option<PathBuf> {
 }
 
 /// Compiles a kernel as CubeCL would. That is the only sure test of the headers, and of the card's age.
-fn try_compiler(card: &Card, toolkit: &Path, nvrtc: Version) -> Result<(), String> {
-    let Card { name, architecture } = card;
+fn try_compiler(card: &Chip, toolkit: &Path, nvrtc: Version) -> Result<(), String> {
+    let Chip { name, architecture } = card;
     let include_paths = ["include", "include/cccl"].map(|folder| toolkit.join(folder).display().to_string()).into();
     let options = vec![format!("--gpu-architecture={architecture}")];
     let said = match compile_ptx_with_opts(TRIAL, CompileOptions { include_paths, options, ..Default::default() }) {
@@ -139,6 +139,6 @@ pub fn probe() -> Probe {
 /// All besides our own source that a compiled kernel depends on. CubeCL's own key has none of it.
 pub fn compiler_and_card(index: usize) -> Result<String, DriverError> {
     driver::init()?;
-    let (Card { architecture, .. }, Versions { driver, nvrtc }) = (card(index)?, versions());
+    let (Chip { architecture, .. }, Versions { driver, nvrtc }) = (card(index)?, versions());
     Ok(format!("{architecture}-driver{driver}-nvrtc{nvrtc}"))
 }

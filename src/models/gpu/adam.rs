@@ -6,7 +6,7 @@ use burn_cubecl::CubeRuntime;
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 
-use super::card::{Card, array, cube_of_units, cubes_for};
+use super::card::{Accelerator, array, cube_of_units, cubes_for};
 use crate::models::adam::{AdamStep, Learned};
 
 #[derive(CubeLaunch, CubeType)]
@@ -52,7 +52,7 @@ pub fn step<R: CubeRuntime>(
     gradient: CubeTensor<R>,
     step: AdamStep,
 ) -> Learned<CubeTensor<R>> {
-    let (card, count) = (Card::of(&gradient), gradient.shape().num_elements());
+    let (card, count) = (Accelerator::of(&gradient), gradient.shape().num_elements());
     let new = old.map(|_| card.empty(1, count));
     let AdamStep { decay_rates: [first_decay, second_decay], rate, floor, inertia } = step;
     adam_step::launch(

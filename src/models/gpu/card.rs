@@ -57,7 +57,7 @@ pub fn matrix<R: CubeRuntime>(tensor: &CubeTensor<R>) -> MatrixLaunch<R> {
 
 /// All the memory behind a tensor, whatever its strides.
 pub fn array<R: CubeRuntime>(tensor: &CubeTensor<R>) -> ArrayArg<R> {
-    Card::of(tensor).whole(&tensor.handle).into_array_arg()
+    Accelerator::of(tensor).whole(&tensor.handle).into_array_arg()
 }
 
 /// At least so many cubes. A kernel must pass over those beyond.
@@ -80,12 +80,12 @@ pub fn dims<R: CubeRuntime>(matrix: &CubeTensor<R>) -> [usize; 2] {
 }
 
 #[derive(Clone)]
-pub struct Card<R: CubeRuntime> {
+pub struct Accelerator<R: CubeRuntime> {
     pub client: ComputeClient<R>,
     pub device: R::Device,
 }
 
-impl<R: CubeRuntime> Card<R> {
+impl<R: CubeRuntime> Accelerator<R> {
     pub fn new(device: &R::Device) -> Self {
         Self { client: R::client(device), device: device.clone() }
     }

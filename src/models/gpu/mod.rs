@@ -5,8 +5,9 @@
 
 mod adam;
 pub mod card;
+pub mod functions;
 pub mod noise;
-pub mod penalty;
+mod penalty;
 pub mod product;
 mod rows;
 
@@ -22,24 +23,26 @@ use super::autodiff::{Pullback, from_primitive, with_gradient};
 use super::noise::Normals;
 use super::operations::Operations;
 use super::penalty::Penalty;
-use super::stack::{GpuPass, GpuSide, Side, Stack, Wanted};
-use card::Card;
+use super::stack::{GpuPass, GpuSide, Side, Stack, WantedGradients};
+use card::Accelerator;
 use penalty::Charged;
 
 /// Burn's backend for CUDA, or for wgpu.
-pub type Gpu<R, Bool> = CubeBackend<R, f32, i32, Bool>;
+pub type GpuBackend<R, Bool> = CubeBackend<R, f32, i32, Bool>;
 
-pub fn on_card<R: CubeRuntime, Bool: BoolElement, const D: usize>(tensor: Tensor<Gpu<R, Bool>, D>) -> CubeTensor<R> {
+pub fn on_card<R: CubeRuntime, Bool: BoolElement, const D: usize>(
+    tensor: Tensor<GpuBackend<R, Bool>, D>,
+) -> CubeTensor<R> {
     tensor.into_primitive().tensor()
 }
 
-impl<R: CubeRuntime, Bool: BoolElement> Operations for Gpu<R, Bool> {
+impl<R: CubeRuntime, Bool: BoolElement> Operations for GpuBackend<R, Bool> {
     fn run_stack(
         stack: &Arc<Stack>,
         weights: Tensor<Self, 1>,
         input: Tensor<Self, 2>,
         side: Side<Self>,
-        wanted: Wanted,
+        wanted: WantedGradients,
     ) -> (Tensor<Self, 2>, Pullback<Self, 2>) {
         let [conditions, noise, turns] = [side.conditions, side.noise, side.turns].map(|given| given.map(on_card));
         let side = GpuSide { conditions, noise, turns, shift: side.shift };
@@ -49,7 +52,7 @@ impl<R: CubeRuntime, Bool: BoolElement> Operations for Gpu<R, Bool> {
     }
 
     fn normals(normals: Normals, variances: Option<&Tensor<Self, 2>>, device: &R::Device) -> Tensor<Self, 2> {
-        from_primitive(noise::normals(&Card::new(device), normals, variances.cloned().map(on_card)))
+        from_primitive(noise::normals(&Accelerator::new(device), normals, variances.cloned().map(on_card)))
     }
 
     fn adam(learned: &mut Learned<Tensor<Self, 1>>, gradient: Tensor<Self, 1>, step: AdamStep) {
@@ -70,7 +73,7 @@ impl<R: CubeRuntime, Bool: BoolElement> Operations for Gpu<R, Bool> {
     }
 
     fn upload_columns<const N: usize>(columns: [&[f32]; N], device: &R::Device) -> [Tensor<Self, 2>; N] {
-        Card::<R>::new(device).upload_all(columns).map(from_primitive)
+        Accelerator::<R>::new(device).upload_all(columns).map(from_primitive)
     }
 
     fn mean_penalty(

@@ -6,7 +6,7 @@ use burn::cubecl::{self, prelude::*};
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 
-use super::card::{Card, Matrix, array, cube_of_units, cubes_for, matrix};
+use super::card::{Accelerator, Matrix, array, cube_of_units, cubes_for, matrix};
 use crate::models::noise::{INJECTIONS, KEY_PARITY, Normals, ROTATIONS, ROUNDS_PER_INJECTION};
 
 #[cube]
@@ -38,7 +38,7 @@ pub fn uniforms(first_key: u32, second_key: u32, counter: u32) -> (f32, f32) {
 }
 
 #[derive(CubeLaunch, CubeType)]
-struct Wanted {
+struct Drawing {
     first_key: u32,
     second_key: u32,
     count: usize,
@@ -47,13 +47,13 @@ struct Wanted {
 }
 
 #[cube(launch)]
-fn draw_normals(wanted: Wanted, variances: &Matrix, normals: &mut Array<f32>, #[comptime] has_variances: bool) {
+fn draw_normals(drawing: Drawing, variances: &Matrix, normals: &mut Array<f32>, #[comptime] has_variances: bool) {
     let index = ABSOLUTE_POS;
-    if index < wanted.count {
-        let (first, second) = uniforms(wanted.first_key, wanted.second_key, (index / 2) as u32);
-        let mut radius = f32::sqrt(f32::ln(first) * -2.0) * wanted.width;
+    if index < drawing.count {
+        let (first, second) = uniforms(drawing.first_key, drawing.second_key, (index / 2) as u32);
+        let mut radius = f32::sqrt(f32::ln(first) * -2.0) * drawing.width;
         if has_variances {
-            radius *= f32::sqrt(variances.at(index / wanted.columns, 0));
+            radius *= f32::sqrt(variances.at(index / drawing.columns, 0));
         }
         // GPUs promise their sine and cosine only from -π to π, and half a turn changes just the sign.
         let angle = (second - 0.5) * TAU;
@@ -61,14 +61,18 @@ fn draw_normals(wanted: Wanted, variances: &Matrix, normals: &mut Array<f32>, #[
     }
 }
 
-pub fn normals<R: CubeRuntime>(card: &Card<R>, normals: Normals, variances: Option<CubeTensor<R>>) -> CubeTensor<R> {
+pub fn normals<R: CubeRuntime>(
+    card: &Accelerator<R>,
+    normals: Normals,
+    variances: Option<CubeTensor<R>>,
+) -> CubeTensor<R> {
     let Normals { key, rows, columns, width } = normals;
     let (drawn, has_variances) = (card.empty(rows, columns), variances.is_some());
     draw_normals::launch(
         &card.client,
         cubes_for(rows * columns),
         cube_of_units(),
-        WantedLaunch::new(key.0[0], key.0[1], rows * columns, columns, width),
+        DrawingLaunch::new(key.0[0], key.0[1], rows * columns, columns, width),
         matrix(&variances.unwrap_or_else(|| card.nothing())),
         array(&drawn),
         has_variances,

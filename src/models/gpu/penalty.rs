@@ -6,8 +6,9 @@ use burn::cubecl::{self, prelude::*};
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{BoolElement, CubeRuntime};
 
-use super::card::{Card, Matrix, UNITS, array, cube_of_units, cubes, cubes_for, dims, matrix, sum_over_cube};
-use super::{Gpu, on_card};
+use super::card::{Accelerator, Matrix, UNITS, array, cube_of_units, cubes, cubes_for, dims, matrix, sum_over_cube};
+use super::functions::sigmoid;
+use super::{GpuBackend, on_card};
 use crate::models::penalty::{LEAST_SQUARE, LOGIT_MARGIN, Penalty, USUAL_TEMPERATURE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,12 +75,6 @@ impl Batch {
     }
 }
 
-/// The cap keeps the exponential finite, since shaders need not handle infinities.
-#[cube]
-pub fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + f32::exp(f32::min(-x, 80.0)))
-}
-
 /// A cube for each row.
 #[cube(launch)]
 fn mean_sines(spins: &Matrix, means: &mut Array<f32>, rows: usize, sites: usize, #[comptime] vectors: bool) {
@@ -131,15 +126,16 @@ pub struct Charged<R: CubeRuntime> {
 }
 
 fn magnetizations<R: CubeRuntime>(spins: &CubeTensor<R>, vectors: bool) -> CubeTensor<R> {
-    let (card, [rows, columns]) = (Card::of(spins), dims(spins));
+    let (card, [rows, columns]) = (Accelerator::of(spins), dims(spins));
     let (means, sites) = (card.empty(rows, 1), if vectors { columns / 2 } else { columns });
     mean_sines::launch(&card.client, cubes(rows), cube_of_units(), matrix(spins), array(&means), rows, sites, vectors);
     means
 }
 
 impl<R: CubeRuntime> Charged<R> {
-    pub fn new<Bool: BoolElement>(penalty: Penalty<Gpu<R, Bool>>, weight: f32, given: CubeTensor<R>) -> Self {
-        let verdict = Self { beside: Card::of(&given).nothing(), given, real: 0, weight, formula: Formula::Verdict };
+    pub fn new<Bool: BoolElement>(penalty: Penalty<GpuBackend<R, Bool>>, weight: f32, given: CubeTensor<R>) -> Self {
+        let verdict =
+            Self { beside: Accelerator::of(&given).nothing(), given, real: 0, weight, formula: Formula::Verdict };
         match penalty {
             Penalty::Verdict { real } => Self { real, ..verdict },
             Penalty::Guess { temperatures } => {
@@ -160,14 +156,14 @@ impl<R: CubeRuntime> Charged<R> {
     }
 
     pub fn mean(&self) -> CubeTensor<R> {
-        let card = Card::of(&self.given);
+        let card = Accelerator::of(&self.given);
         let mean = card.empty(1, 1);
         mean_charge::launch(&card.client, cubes(1), cube_of_units(), self.batch(), array(&mean));
         mean
     }
 
     pub fn gradient(&self, upstream: &CubeTensor<R>) -> CubeTensor<R> {
-        let (card, [rows, columns]) = (Card::of(&self.given), dims(&self.given));
+        let (card, [rows, columns]) = (Accelerator::of(&self.given), dims(&self.given));
         let (gradient, cubes) = (card.empty(rows, columns), cubes_for(rows * columns));
         charge_gradient::launch(&card.client, cubes, cube_of_units(), self.batch(), array(upstream), array(&gradient));
         gradient
@@ -208,14 +204,14 @@ fn order_logit_gradient(means: &Matrix, upstream: &Matrix, gradient: &mut Array<
 }
 
 pub fn with_order_logit<R: CubeRuntime>(means: &CubeTensor<R>) -> CubeTensor<R> {
-    let (card, [rows, columns]) = (Card::of(means), dims(means));
+    let (card, [rows, columns]) = (Accelerator::of(means), dims(means));
     let (output, cubes) = (card.empty(rows, columns + 1), cubes_for(rows * (columns + 1)));
     append_order_logit::launch(&card.client, cubes, cube_of_units(), matrix(means), array(&output), rows, columns);
     output
 }
 
 pub fn through_order_logit<R: CubeRuntime>(means: &CubeTensor<R>, upstream: &CubeTensor<R>) -> CubeTensor<R> {
-    let (card, [rows, columns]) = (Card::of(means), dims(means));
+    let (card, [rows, columns]) = (Accelerator::of(means), dims(means));
     let gradient = card.empty(rows, columns);
     order_logit_gradient::launch(
         &card.client,

@@ -4,7 +4,7 @@ use burn::cubecl::{self, prelude::*};
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 
-use super::card::{Card, Matrix, array, cube_of_units, cubes_for, dims, matrix};
+use super::card::{Accelerator, Matrix, array, cube_of_units, cubes_for, dims, matrix};
 
 #[cube(launch)]
 fn choose_rows(all: &Matrix, numbers: &Array<u32>, chosen: &mut Array<f32>, rows: usize, columns: usize) {
@@ -15,7 +15,7 @@ fn choose_rows(all: &Matrix, numbers: &Array<u32>, chosen: &mut Array<f32>, rows
 }
 
 pub fn choose<R: CubeRuntime>(all: &CubeTensor<R>, numbers: &[usize]) -> CubeTensor<R> {
-    let (card, rows, [_, columns]) = (Card::of(all), numbers.len(), dims(all));
+    let (card, rows, [_, columns]) = (Accelerator::of(all), numbers.len(), dims(all));
     let numbers = card.upload(&numbers.iter().map(|&number| number as u32).collect::<Vec<_>>());
     let (chosen, cubes) = (card.empty(rows, columns), cubes_for(rows * columns));
     choose_rows::launch(
@@ -42,7 +42,7 @@ fn join_rows(upper: &Matrix, lower: &Matrix, joined: &mut Array<f32>, upper_rows
 }
 
 pub fn join<R: CubeRuntime>(upper: &CubeTensor<R>, lower: &CubeTensor<R>) -> CubeTensor<R> {
-    let (card, [upper_rows, columns]) = (Card::of(upper), dims(upper));
+    let (card, [upper_rows, columns]) = (Accelerator::of(upper), dims(upper));
     let rows = upper_rows + dims(lower)[0];
     let joined = card.empty(rows, columns);
     join_rows::launch(
@@ -70,7 +70,7 @@ fn angles_to_vectors(angles: &Matrix, vectors: &mut Array<f32>, rows: usize, col
 }
 
 pub fn unit_vectors<R: CubeRuntime>(angles: &CubeTensor<R>) -> CubeTensor<R> {
-    let (card, [rows, columns]) = (Card::of(angles), dims(angles));
+    let (card, [rows, columns]) = (Accelerator::of(angles), dims(angles));
     let (vectors, cubes) = (card.empty(rows, 2 * columns), cubes_for(rows * columns));
     angles_to_vectors::launch(&card.client, cubes, cube_of_units(), matrix(angles), array(&vectors), rows, columns);
     vectors

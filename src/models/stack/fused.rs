@@ -44,7 +44,7 @@ struct Tile {
 
 /// The gradients that somebody wants.
 #[derive(Clone, Copy)]
-pub struct Wanted {
+pub struct WantedGradients {
     pub weights: bool,
     pub input: bool,
 }
@@ -71,7 +71,7 @@ impl Gradients {
     }
 }
 
-impl Wanted {
+impl WantedGradients {
     pub const NOTHING: Self = Self { weights: false, input: false };
 
     pub fn is_any(self) -> bool {
@@ -185,7 +185,7 @@ impl Pass {
     }
 
     /// The gradients of the weights and of the input, given that of the output; each empty unless wanted.
-    pub fn backward(&self, weights: &[f32], upstream: &[f32], wanted: Wanted) -> (Vec<f32>, Vec<f32>) {
+    pub fn backward(&self, weights: &[f32], upstream: &[f32], wanted: WantedGradients) -> (Vec<f32>, Vec<f32>) {
         let transpose =
             |(index, layer): (usize, &PackedLayer)| (index > 0 || wanted.input).then(|| layer.convolution.transposed());
         let transposed: Vec<Option<Vec<Panels>>> = self.layers.iter().enumerate().map(transpose).collect();
@@ -213,7 +213,7 @@ impl Pass {
         tiles: Range<usize>,
         upstream: &[f32],
         transposed: &[Option<Vec<Panels>>],
-        wanted: Wanted,
+        wanted: WantedGradients,
     ) -> Gradients {
         let mut layers: Vec<_> =
             self.layers.iter().filter(|_| wanted.weights).map(PackedLayer::zero_gradient).collect();

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 
-pub use fused::{Pass, Wanted};
+pub use fused::{Pass, WantedGradients};
 pub use gated::{GatedStack, Workspace};
 #[cfg(feature = "gpu")]
 pub use gpu::{GpuPass, GpuSide};

@@ -91,7 +91,7 @@ pub struct Case {
     input: Vec<f32>,
     side: SideValues,
     upstream: Vec<f32>,
-    wanted: Wanted,
+    wanted: WantedGradients,
 }
 
 /// The output, and the gradients of the weights and of the input where they are wanted.
@@ -116,7 +116,7 @@ impl Case {
             weights,
             input: normals(rng, samples * stack.input.len()),
             upstream: normals(rng, samples * stack.output_count()),
-            wanted: Wanted { weights: true, input: true },
+            wanted: WantedGradients { weights: true, input: true },
             stack,
             samples,
             side,
@@ -127,7 +127,7 @@ impl Case {
     pub fn at_random(stack: Arc<Stack>, rng: &mut Stream) -> Self {
         let samples = *[1, 3, 9, 37, 70].choose(rng).unwrap();
         let [weights, input] = *[[true, true], [true, false], [false, true]].choose(rng).unwrap();
-        Self { wanted: Wanted { weights, input }, ..Self::new(stack, samples, rng) }
+        Self { wanted: WantedGradients { weights, input }, ..Self::new(stack, samples, rng) }
     }
 
     /// Like the autoregressive model's network.

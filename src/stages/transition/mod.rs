@@ -128,7 +128,8 @@ impl Stage for Transition {
         let manifest =
             model.map(|model| Manifest { model: None, size: self.size.unwrap_or(model.size), ..model.clone() });
         let sites = manifest.as_ref().map_or(16, |manifest| manifest.size).pow(2);
-        let work = 5e-7 * (self.temperatures.0.len() * self.samples * sites) as f64;
+        let factor = architecture.map_or(1.0, crate::models::cost_factor);
+        let work = 5e-7 * factor * (self.temperatures.0.len() * self.samples * sites) as f64;
         let (manifest, too_small_for_gpu) = (manifest.map(Arc::new), !crate::models::gains_from_gpu(work, 1));
         Ok(Outlook { provides: vec![Sort::Table], manifest, work, too_small_for_gpu, ..Outlook::default() })
     }

@@ -16,15 +16,15 @@ use crate::models::autoregressive::density::Density;
 use crate::models::autoregressive::lattice::Lattice;
 use crate::models::autoregressive::law::Waves;
 use crate::models::autoregressive::stencil::thermal_inputs;
-use crate::models::gpu::card::{Card, array, cube_of_units, cubes_for};
-use crate::models::stack::{GpuPass, GpuSide, Wanted};
+use crate::models::gpu::card::{Accelerator, array, cube_of_units, cubes_for};
+use crate::models::stack::{GpuPass, GpuSide, WantedGradients};
 
 /// Rows are taken in runs, so that no layer's output has more numbers than this.
 const MOST_VALUES: usize = 1 << 23;
 
 /// Some lattices on the card, with all that their conditionals need.
 pub struct Batch<'a, R: CubeRuntime> {
-    card: &'a Card<R>,
+    card: &'a Accelerator<R>,
     network: &'a OnCard<R>,
     density: &'a Density<'a>,
     stencil: &'a StencilTables<R>,
@@ -149,7 +149,7 @@ impl<'a, R: CubeRuntime> Batch<'a, R> {
     }
 
     /// Applies the network to a run, unless its turns are exact.
-    fn with_network(&self, run: Run<R>, first_turn: usize, wanted: Wanted) -> Run<R> {
+    fn with_network(&self, run: Run<R>, first_turn: usize, wanted: WantedGradients) -> Run<R> {
         if first_turn >= self.density.order.learned {
             return run;
         }
@@ -161,7 +161,7 @@ impl<'a, R: CubeRuntime> Batch<'a, R> {
         Run { network: Some(NetworkOutput { pass, outputs }), ..run }
     }
 
-    pub fn weigh(&self, rows: &[Row], wanted: Wanted) -> Weighed<R> {
+    pub fn weigh(&self, rows: &[Row], wanted: WantedGradients) -> Weighed<R> {
         let (card, count) = (self.card, rows.len());
         let listed = Some(card.upload(&rows.iter().map(listed).collect::<Vec<_>>()));
         let run = self.with_network(Run { count, listed, wave: 0..0, network: None }, rows[0].turn, wanted);
@@ -225,7 +225,7 @@ impl<'a, R: CubeRuntime> Batch<'a, R> {
     /// Draws these turns of every lattice. They must not see each other.
     pub fn draw(&self, turns: Range<usize>, lattices: usize, keys: &CubeTensor<R>, drawn: &CubeTensor<R>) {
         let run = Run { count: lattices * turns.len(), listed: None, wave: turns.clone(), network: None };
-        let run = self.with_network(run, turns.start, Wanted::NOTHING);
+        let run = self.with_network(run, turns.start, WantedGradients::NOTHING);
         draw_spins::launch(
             &self.card.client,
             cubes_for(run.count),

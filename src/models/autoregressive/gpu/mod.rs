@@ -14,28 +14,28 @@ use burn_cubecl::{BoolElement, CubeRuntime};
 
 use super::Conditionals;
 use super::block::Row;
-use super::density::{Density, DensityBackend, Descent, Drawn, Evaluator, Sloped, Wanted, WeightedRows};
+use super::density::{Density, DensityBackend, Descent, Drawn, Evaluator, Sloped, WantedSample, WeightedRows};
 use super::lattice::Lattice;
-use crate::models::gpu::card::Card;
-use crate::models::gpu::{Gpu, on_card};
-use crate::models::stack;
+use crate::models::gpu::card::Accelerator;
+use crate::models::gpu::{GpuBackend, on_card};
+use crate::models::stack::WantedGradients;
 use batch::Batch;
 use tables::Tables;
 
 /// About so many rows fill a large card.
 const ROWS_AT_ONCE: usize = 1 << 14;
 
-impl<R: CubeRuntime, Bool: BoolElement> DensityBackend for Gpu<R, Bool> {
+impl<R: CubeRuntime, Bool: BoolElement> DensityBackend for GpuBackend<R, Bool> {
     type Tables = Arc<Tables<R>>;
 
     fn evaluator(_: &Conditionals, weights: Tensor<Self, 1>, tables: &Self::Tables) -> Box<dyn Evaluator> {
         let weights = on_card(weights);
-        Box::new(OnCard { card: Card::of(&weights), weights, tables: tables.clone() })
+        Box::new(OnCard { card: Accelerator::of(&weights), weights, tables: tables.clone() })
     }
 }
 
 pub struct OnCard<R: CubeRuntime> {
-    card: Card<R>,
+    card: Accelerator<R>,
     weights: CubeTensor<R>,
     tables: Arc<Tables<R>>,
 }
@@ -45,7 +45,7 @@ impl<R: CubeRuntime> Evaluator for OnCard<R> {
         ROWS_AT_ONCE
     }
 
-    fn draw(&self, density: &Density, wanted: &[Wanted]) -> Drawn {
+    fn draw(&self, density: &Density, wanted: &[WantedSample]) -> Drawn {
         let (card, count, sites) = (&self.card, wanted.len(), density.order.turns.len());
         let batch =
             Batch::new(self, density, card.empty(count * sites, 2), wanted.iter().map(|sample| sample.temperature));
@@ -71,7 +71,7 @@ impl<R: CubeRuntime> Evaluator for OnCard<R> {
         let batch = Batch::upload(self, density, lattices);
         let runs = density.runs(rows, batch.longest_run());
         self.card
-            .read_all(&runs.map(|rows| batch.weigh(rows, stack::Wanted::NOTHING).values).collect::<Vec<_>>())
+            .read_all(&runs.map(|rows| batch.weigh(rows, WantedGradients::NOTHING).values).collect::<Vec<_>>())
             .concat()
     }
 
@@ -79,7 +79,7 @@ impl<R: CubeRuntime> Evaluator for OnCard<R> {
         let (batch, rows) = (Batch::upload(self, density, lattices), density.all_rows(lattices.len()));
         let (mut values, mut slopes) = (Vec::new(), Vec::new());
         for rows in density.runs(&rows, batch.longest_run()) {
-            let weighed = batch.weigh(rows, stack::Wanted { weights: false, input: true });
+            let weighed = batch.weigh(rows, WantedGradients { weights: false, input: true });
             slopes.push(batch.neighbour_slopes(&weighed));
             values.push(weighed.values);
         }
@@ -96,7 +96,7 @@ impl<R: CubeRuntime> Evaluator for OnCard<R> {
     fn descent(&self, density: &Density, lattices: &[Lattice], weighted: &WeightedRows) -> Descent {
         let batch = Batch::upload(self, density, lattices);
         let part = |(rows, weights): (&[Row], &[f32])| {
-            let weighed = batch.weigh(rows, stack::Wanted { weights: true, input: false });
+            let weighed = batch.weigh(rows, WantedGradients { weights: true, input: false });
             let [gradient, _] = batch.gradients(&weighed, weights);
             let mut read = self.card.read_all(&[weighed.values, gradient.expect("the rows are learned")]);
             Descent { loss: Descent::loss_of(&read[0], weights), gradient: read.swap_remove(1) }

@@ -10,7 +10,7 @@ use burn_cubecl::tensor::CubeTensor;
 use crate::models::autoregressive::law::Waves;
 use crate::models::autoregressive::order::Order;
 use crate::models::autoregressive::stencil::Stencil;
-use crate::models::gpu::card::Card;
+use crate::models::gpu::card::Accelerator;
 use crate::simd::Lanes;
 
 pub struct Tables<R: CubeRuntime> {
@@ -44,7 +44,7 @@ pub struct OrderTables<R: CubeRuntime> {
 }
 
 impl<R: CubeRuntime> StencilTables<R> {
-    fn upload(card: &Card<R>, stencil: &Stencil) -> Self {
+    fn upload(card: &Accelerator<R>, stencil: &Stencil) -> Self {
         let mut pair_neighbours = vec![[0; 2]; stencil.pair_inputs];
         let mut pair_factors = vec![0.0; stencil.pair_inputs * stencil.powers];
         for term in &stencil.pair_terms {
@@ -69,7 +69,7 @@ impl<R: CubeRuntime> StencilTables<R> {
 }
 
 impl<R: CubeRuntime> OrderTables<R> {
-    fn upload(card: &Card<R>, order: &Order, neighbours: usize) -> Self {
+    fn upload(card: &Accelerator<R>, order: &Order, neighbours: usize) -> Self {
         let (unknown, mut turns, mut contexts) = (order.turns.len() as u32, Vec::new(), Vec::<f32>::new());
         for turn in &order.turns {
             turns.extend([turn.site as u32, turn.context.unwrap_or(0) as u32]);
@@ -83,16 +83,16 @@ impl<R: CubeRuntime> OrderTables<R> {
 }
 
 impl<R: CubeRuntime> Tables<R> {
-    pub fn stencil(&self, card: &Card<R>, stencil: &Stencil) -> &StencilTables<R> {
+    pub fn stencil(&self, card: &Accelerator<R>, stencil: &Stencil) -> &StencilTables<R> {
         self.stencil.get_or_init(|| StencilTables::upload(card, stencil))
     }
 
-    pub fn order(&self, card: &Card<R>, order: &Order, neighbours: usize) -> OrderTables<R> {
+    pub fn order(&self, card: &Accelerator<R>, order: &Order, neighbours: usize) -> OrderTables<R> {
         let mut orders = self.orders.lock().expect("no upload has failed");
         orders.entry(order.size).or_insert_with(|| OrderTables::upload(card, order, neighbours)).clone()
     }
 
-    pub fn waves(&self, card: &Card<R>, waves: &Waves) -> CubeTensor<R> {
+    pub fn waves(&self, card: &Accelerator<R>, waves: &Waves) -> CubeTensor<R> {
         let mut kept = self.waves.lock().expect("no upload has failed");
         kept.entry(waves.points).or_insert_with(|| card.upload(&waves.point_by_point())).clone()
     }

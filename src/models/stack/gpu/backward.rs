@@ -4,10 +4,10 @@
 use burn::cubecl::std::FastDivmod;
 use burn::cubecl::{self, prelude::*};
 
-use super::forward::{Weights, tanh};
+use super::forward::Weights;
 use super::wiring::NO_SITE;
 use crate::models::gpu::card::Matrix;
-use crate::models::gpu::penalty::sigmoid;
+use crate::models::gpu::functions::{sigmoid, tanh};
 use crate::models::gpu::product::{Place, Product, ProductExpand, Tiles, multiply};
 use crate::models::stack::{Activation, LEAK};
 

@@ -4,7 +4,7 @@ use burn::cubecl::{self, prelude::*};
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 
-use crate::models::gpu::card::{Card, Matrix, UNITS, array, cube_of_units, cubes, cubes_for, dims, matrix};
+use crate::models::gpu::card::{Accelerator, Matrix, UNITS, array, cube_of_units, cubes, cubes_for, dims, matrix};
 use crate::models::stack::{Extent, TINY};
 
 /// How a lattice is moved round the torus, and how each sample's pairs of channels are turned.
@@ -50,7 +50,7 @@ pub fn moved<R: CubeRuntime>(
     if turns.is_none() && shift == [0, 0] {
         return lattices;
     }
-    let (card, [samples, length], Extent { size, channels }) = (Card::of(&lattices), dims(&lattices), extent);
+    let (card, [samples, length], Extent { size, channels }) = (Accelerator::of(&lattices), dims(&lattices), extent);
     let ([down, right], sense) = match way {
         Way::There => (shift, 1.0),
         Way::Back => (shift.map(|steps| size - steps), -1.0),
@@ -107,7 +107,7 @@ fn unit_length_gradient(
 
 /// `vectors` has no padding.
 pub fn of_unit_length<R: CubeRuntime>(vectors: &CubeTensor<R>) -> CubeTensor<R> {
-    let (card, [samples, length]) = (Card::of(vectors), dims(vectors));
+    let (card, [samples, length]) = (Accelerator::of(vectors), dims(vectors));
     let (scaled, sites) = (card.empty(samples, length), samples * length / 2);
     scale_to_unit_length::launch(
         &card.client,
@@ -121,7 +121,7 @@ pub fn of_unit_length<R: CubeRuntime>(vectors: &CubeTensor<R>) -> CubeTensor<R> 
 }
 
 pub fn through_unit_length<R: CubeRuntime>(vectors: &CubeTensor<R>, upstream: &CubeTensor<R>) -> CubeTensor<R> {
-    let (card, [samples, length]) = (Card::of(vectors), dims(vectors));
+    let (card, [samples, length]) = (Accelerator::of(vectors), dims(vectors));
     let gradient = card.empty(samples, length);
     unit_length_gradient::launch(
         &card.client,
@@ -178,7 +178,7 @@ fn lattice_means(lattices: &Sequence<Averaged>, means: &mut Array<f32>, samples:
 
 /// The mean of each channel of each lattice, side by side.
 pub fn means<R: CubeRuntime>(lattices: &[CubeTensor<R>], extents: impl Iterator<Item = Extent>) -> CubeTensor<R> {
-    let (card, [samples, _]) = (Card::of(&lattices[0]), dims(&lattices[0]));
+    let (card, [samples, _]) = (Accelerator::of(&lattices[0]), dims(&lattices[0]));
     let (mut averaged, mut count) = (SequenceArg::new(), 0);
     for (lattice, Extent { size, channels }) in lattices.iter().zip(extents) {
         averaged.push(AveragedLaunch::new(matrix(lattice), size * size, channels, count));

@@ -7,7 +7,7 @@ use burn::cubecl::{self, prelude::*};
 
 use super::wiring::NO_SITE;
 use crate::models::gpu::card::Matrix;
-use crate::models::gpu::penalty::sigmoid;
+use crate::models::gpu::functions::{sigmoid, tanh};
 use crate::models::gpu::product::{Place, Product, ProductExpand, Tiles, multiply};
 use crate::models::stack::{Activation, LEAK};
 
@@ -89,12 +89,6 @@ impl Weights {
         let offset = self.flat[self.starts.bias + output] + self.conditioned(self.starts.shift, sample, output);
         convolved * self.factor(sample, output) + offset
     }
-}
-
-/// The cap keeps the exponentials inside some GPUs' own `tanh` finite.
-#[cube]
-pub fn tanh(x: f32) -> f32 {
-    f32::tanh(clamp(x, -20.0f32, 20.0f32))
 }
 
 #[derive(CubeLaunch, CubeType)]

@@ -12,8 +12,8 @@ use burn_cubecl::CubeRuntime;
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 
-use super::{Layer, Output, Parameters, Stack, Wanted};
-use crate::models::gpu::card::{Card, array, cube_of_units, cubes_for, dims, matrix};
+use super::{Layer, Output, Parameters, Stack, WantedGradients};
+use crate::models::gpu::card::{Accelerator, array, cube_of_units, cubes_for, dims, matrix};
 use crate::models::gpu::product::{Extents, TILE_ROWS, Tiling};
 use backward::{ArrivalLaunch, BackwardLaunch, GradientsLaunch, enter_gradient, layer_backward};
 use ends::Way;
@@ -41,11 +41,11 @@ impl<R: CubeRuntime> GpuSide<R> {
 
 /// One application of a stack to a batch. Layer number `i` takes lattice `i` and gives lattice `i + 1`.
 pub struct GpuPass<R: CubeRuntime> {
-    card: Card<R>,
+    card: Accelerator<R>,
     stack: Arc<Stack>,
     weights: CubeTensor<R>,
     side: GpuSide<R>,
-    wanted: Wanted,
+    wanted: WantedGradients,
     samples: usize,
     lattices: Vec<CubeTensor<R>>,
     /// The output of each layer's convolution, if a gradient is wanted.
@@ -73,9 +73,9 @@ impl<R: CubeRuntime> GpuPass<R> {
         weights: CubeTensor<R>,
         input: CubeTensor<R>,
         side: GpuSide<R>,
-        wanted: Wanted,
+        wanted: WantedGradients,
     ) -> (Self, CubeTensor<R>) {
-        let (card, [samples, _]) = (Card::of(&input), dims(&input));
+        let (card, [samples, _]) = (Accelerator::of(&input), dims(&input));
         let mut pass = Self {
             stack: stack.clone(),
             weights: into_contiguous(weights),
@@ -256,6 +256,7 @@ impl<R: CubeRuntime> GpuPass<R> {
 
     fn learn(&self, index: usize, arrived: &Arrived<R>, shares: &CubeTensor<R>) {
         let ((layer, parameters), [share_count, weight_count]) = (self.layer(index), dims(shares));
+        assert!(layer.conditions < TILE_ROWS, "one tile holds the constant and the conditions");
         let window_length = parameters.kernel.len() / layer.outputs;
         let affine_row = window_length.next_multiple_of(TILE_ROWS);
         let rows = affine_row + if layer.conditions > 0 { 2 * TILE_ROWS } else { TILE_ROWS };

@@ -12,7 +12,7 @@ use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 use itertools::iproduct;
 
-use crate::models::gpu::card::Card;
+use crate::models::gpu::card::Accelerator;
 use crate::models::stack::{Layer, Padding};
 
 /// Stands in a table where there is no site.
@@ -60,7 +60,7 @@ fn tables(layer: &Layer, from: usize) -> Wiring<Vec<u32>> {
 }
 
 /// For a layer that takes a lattice of side `from`. Each is uploaded once in a process.
-pub fn wiring<R: CubeRuntime>(card: &Card<R>, layer: &Layer, from: usize) -> Wiring<CubeTensor<R>> {
+pub fn wiring<R: CubeRuntime>(card: &Accelerator<R>, layer: &Layer, from: usize) -> Wiring<CubeTensor<R>> {
     static KEPT: LazyLock<Mutex<HashMap<Key, Wiring<Handle>>>> = LazyLock::new(Mutex::default);
     let &Layer { size, kernel, stride, padding, .. } = layer;
     let key = Key { runtime: TypeId::of::<R>(), device: card.device.to_id(), from, size, kernel, stride, padding };
