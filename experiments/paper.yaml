@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # The claims of arXiv:2006.11868, on the networks that its group has published.
-# 15 trainings of about a core-minute each. Further runs:
+# About 5 minutes on two cores. Further runs:
 #   our networks:          --set networks=xyexp
 #   the paper's L = 16:    --set size=16 --set lambda=1 --set gamma=100 --set variant=both
 #   a gap somewhere else:  --set networks=xyexp --set size=16 --set gamma=0 --set variant=limited --set gap=[1.25,1.75]
