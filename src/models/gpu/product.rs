@@ -122,7 +122,7 @@ pub fn multiply<Target: CubeType, P: Product<Target>>(product: &P, target: &mut 
     let share = CUBE_POS / (tiles.across * tiles.down);
     let first_row = CUBE_POS / tiles.across % tiles.down * tile_rows;
     let first_pair = CUBE_POS % tiles.across * tile_pairs;
-    let half = (tiles.columns + 1) / 2;
+    let half = tiles.columns.div_ceil(2);
     let unit_row = UNIT_POS as usize / UNITS_ACROSS * tiling.unit_rows;
     let unit_pair = UNIT_POS as usize % UNITS_ACROSS * tiling.unit_pairs;
     let unit_columns = comptime![2 * tiling.unit_pairs];

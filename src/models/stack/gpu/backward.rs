@@ -87,7 +87,7 @@ impl Arrival {
     }
 
     fn partner(&self, pair: usize) -> usize {
-        pair + (self.channels + 1) / 2
+        pair + self.channels.div_ceil(2)
     }
 
     fn receive(&self, gradients: &mut Gradients, row: usize, pair: usize, first: f32, second: f32) {
@@ -115,7 +115,7 @@ impl Arrival {
 /// gives means.
 #[cube(launch)]
 pub fn enter_gradient(last: &Arrival, upstream: &Matrix, gradients: &mut Gradients, rows: usize) {
-    let pairs = (last.channels + 1) / 2;
+    let pairs = last.channels.div_ceil(2);
     let (row, pair) = (ABSOLUTE_POS / pairs, ABSOLUTE_POS % pairs);
     if row < rows {
         let (sample, site) = last.sites.div_mod(row);
@@ -168,9 +168,9 @@ impl Backward {
     fn with_skip(&self, row: usize, channel: usize, through_kernel: f32) -> f32 {
         let mut total = through_kernel;
         if comptime![self.skip] {
-            if channel < self.below.channels {
-                total += self.gathered(&self.above.of_lattice, self.below.channels, row, self.taps / 2, channel);
-            }
+            // The partner of the last of an odd number of channels is never used, but must not be read past the end.
+            let channel = usize::min(channel, self.below.channels - 1);
+            total += self.gathered(&self.above.of_lattice, self.below.channels, row, self.taps / 2, channel);
         }
         total
     }

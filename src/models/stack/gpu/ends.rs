@@ -150,7 +150,7 @@ struct Averaged {
 
 #[cube(launch)]
 fn lattice_means(lattices: &Sequence<Averaged>, means: &mut Array<f32>, samples: usize, count: usize) {
-    let cubes_per_sample = (count + MEANS_PER_CUBE - 1) / MEANS_PER_CUBE;
+    let cubes_per_sample = count.div_ceil(MEANS_PER_CUBE);
     let (unit, sample) = (UNIT_POS as usize, CUBE_POS / cubes_per_sample);
     let mean = CUBE_POS % cubes_per_sample * MEANS_PER_CUBE + unit % MEANS_PER_CUBE;
     let mut part = 0.0f32;

@@ -154,7 +154,7 @@ impl Product<Outputs> for Forward {
     }
 
     fn put(&self, target: &mut Outputs, place: Place, first: f32, second: f32) {
-        let partner = place.pair + (self.weights.outputs + 1) / 2;
+        let partner = place.pair + self.weights.outputs.div_ceil(2);
         if comptime![self.activation == Activation::Gated] {
             let gate = self.linear(target, place.row, place.pair, first);
             let signal = self.linear(target, place.row, partner, second);

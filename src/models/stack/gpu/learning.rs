@@ -27,7 +27,7 @@ pub struct Learning {
 impl Learning {
     fn write(&self, shares: &mut Array<f32>, row_start: usize, place: Place, first: f32, second: f32) {
         let start = place.share * self.weight_count + row_start;
-        let partner = place.pair + (self.weights.outputs + 1) / 2;
+        let partner = place.pair + self.weights.outputs.div_ceil(2);
         shares[start + place.pair] = first;
         if partner < self.weights.outputs {
             shares[start + partner] = second;
