@@ -57,7 +57,7 @@ fn draw_normals(drawing: Drawing, variances: &Matrix, normals: &mut Array<f32>, 
         }
         // GPUs promise their sine and cosine only from -π to π, and half a turn changes just the sign.
         let angle = (second - 0.5) * TAU;
-        normals[index] = -radius * select(index % 2 == 0, f32::cos(angle), f32::sin(angle));
+        normals[index] = -radius * select(index.is_multiple_of(2), f32::cos(angle), f32::sin(angle));
     }
 }
 

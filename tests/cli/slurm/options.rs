@@ -70,6 +70,18 @@ fn a_stages_resources_beat_the_options_that_exclude_them_in_any_spelling() {
 }
 
 #[test]
+fn a_network_on_a_card_gets_three_cores_unless_the_site_names_a_number() {
+    let network = "{kind: train, model: autoregressive, size: 4, temperatures: 1, resources: {device: cuda}}";
+    for (options, cores) in [("[-H]", "CPUs/Task=3"), ("[-H, -c2]", "CPUs/Task=2")] {
+        let Some(project) = on_cluster(&format!("stages: {{model: {network}}}")) else { return };
+        project.write("slurm.yaml", format!("options: {options}"));
+        project.xyexp(DETACHED).exits(0);
+        assert_granted(&project, "model", &[cores]);
+        project.xyexp("cancel e.yaml").exits(0);
+    }
+}
+
+#[test]
 fn the_stage_and_the_site_beat_the_variables_that_exclude_them() {
     let Some(project) = with_and_without_resources() else { return };
     let project = project.with("SBATCH_MEM_PER_GPU", "1G").with("SBATCH_CPUS_PER_GPU", "3");
