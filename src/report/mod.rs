@@ -14,6 +14,7 @@ mod maps;
 mod names;
 pub mod notes;
 mod page;
+mod pairing;
 mod plotting;
 mod section;
 mod selection;

@@ -9,6 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::names::{Case, Contrast, Names};
+use super::pairing::with_common_x;
 use super::plotting::{Axis, Chart, Curve, MOST_CURVES, Point};
 use super::selection::{Quantity, Repeated, Selection, a_few};
 use super::study::Study;
@@ -170,6 +171,9 @@ impl<'s> Plotter<'s> {
     fn curve(&mut self, request: &Request, rows: &Selection, y: &str, label: String) -> Result<Option<Curve>> {
         let plot = &request.plot;
         let bin_width = plot.bin_width.as_ref().and_then(|width| Some(rows.levels(width).first()?.number()));
+        // Bins and words are settings, even where the seeds have different ones.
+        let may_be_measured = bin_width.is_none() && request.categories.is_empty();
+        let rows = &if may_be_measured { with_common_x(rows, &plot.x.name, y) } else { rows.clone() };
         let (mut points, seeds) = rows.points(Quantity {
             x: Some(&plot.x.name),
             categories: &request.categories,
