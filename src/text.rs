@@ -65,6 +65,17 @@ pub fn compare_labels(a: &str, b: &str) -> Ordering {
     rank(a).total_cmp(&rank(b)).then_with(|| a.cmp(b))
 }
 
+/// A number with so many significant digits. A whole one keeps all of its own.
+pub fn rounded(number: f64, digits: usize) -> f64 {
+    if number.fract() == 0.0 { number } else { format!("{number:.*e}", digits - 1).parse().unwrap_or(number) }
+}
+
+/// The digits with which to label these numbers: four, or more if four do not tell them apart.
+pub fn telling_digits(numbers: &[f64]) -> usize {
+    let are_distinct = |&digits: &usize| numbers.iter().map(|&number| rounded(number, digits).to_bits()).all_unique();
+    (4..=12).find(are_distinct).unwrap_or(4)
+}
+
 /// `text` with what could lead to another folder, and each of `also`, written as `%XX`. No two texts meet.
 pub fn path_escaped(text: &str, also: &str) -> String {
     let needs_escape = |letter: char| letter.is_control() || "/\\%".contains(letter) || also.contains(letter);

@@ -109,8 +109,7 @@ impl<'a> Selection<'a> {
         for reading in &self.readings {
             let values = reading.frame.column(column);
             let rows = reading.rows.iter().copied().filter(|&row| values.is_none_or(|values| passes(values, row)));
-            let (frame, case) = (reading.frame.clone(), reading.case.clone());
-            readings.push(Reading { job: reading.job, case, frame, rows: rows.collect() });
+            readings.push(reading.with_rows(rows.collect()));
         }
         readings.retain(|reading| !reading.rows.is_empty());
         Self { readings }
@@ -144,6 +143,25 @@ impl<'a> Selection<'a> {
             cases.entry(reading.case.clone()).or_default().readings.push(reading.clone());
         }
         cases
+    }
+
+    /// Each value of a column, as a label, with its own rows: the numbers rising, and then the words.
+    pub fn by_level(&self, column: &str) -> IndexMap<String, Self> {
+        /// Numbers that were worked out in two ways may differ beyond these.
+        const DIGITS: usize = 10;
+        let mut levels = IndexMap::<String, Self>::new();
+        for reading in &self.readings {
+            let Some(values) = reading.frame.column(column) else { continue };
+            let label = |row: usize| match values.cell(row) {
+                Cell::Number(number) => text::rounded(number + 0.0, DIGITS).to_string(),
+                Cell::Text(word) => word,
+            };
+            for (label, rows) in reading.rows.iter().copied().into_group_map_by(|&row| label(row)) {
+                levels.entry(label).or_default().readings.push(reading.with_rows(rows));
+            }
+        }
+        levels.sort_by(|a, _, b, _| text::compare_labels(a, b));
+        levels
     }
 
     /// The mean over the jobs at each x, where it is known, and the most jobs behind one of those means.
@@ -189,6 +207,10 @@ struct Numbered {
 }
 
 impl Reading<'_> {
+    fn with_rows(&self, rows: Vec<usize>) -> Self {
+        Self { job: self.job, case: self.case.clone(), frame: self.frame.clone(), rows }
+    }
+
     /// The case under which the report lists its job.
     pub fn whole_case(&self) -> Case {
         Case::of_job(&self.job.stage, &self.job.axes)

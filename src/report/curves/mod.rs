@@ -16,6 +16,7 @@ use super::study::Study;
 use super::tables::Precision;
 use crate::figures::{Column, Mark, Plot, Rows, SIZE, Split, TEMPERATURE};
 use crate::formats::Cell;
+use crate::text;
 
 const MOST_PANELS: usize = 3;
 
@@ -89,16 +90,14 @@ impl<'s> Plotter<'s> {
     /// Each level with a label such as `T = 0.8214`, which has more digits if four do not tell them apart.
     pub fn labelled(&self, by: &Column, levels: Vec<Cell>) -> Vec<(Cell, String)> {
         let names = &self.study.names;
-        let label = |level: &Cell, digits: usize| match *level {
+        let digits = text::telling_digits(&levels.iter().map(Cell::number).filter(|n| n.is_finite()).collect_vec());
+        let label = |level: &Cell| match *level {
             Cell::Text(ref word) => names.word(word),
             Cell::Number(number) => {
-                let rounded = format!("{number:.*e}", digits - 1).parse().ok().filter(|_| number.fract() != 0.0);
-                format!("{} = {}", names.own(&by.name).unwrap_or(&by.label), rounded.unwrap_or(number))
+                format!("{} = {}", names.own(&by.name).unwrap_or(&by.label), text::rounded(number, digits))
             }
         };
-        let are_distinct = |&digits: &usize| levels.iter().map(|level| label(level, digits)).all_unique();
-        let digits = (4..=12).find(are_distinct).unwrap_or(4);
-        levels.iter().map(|level| (level.clone(), label(level, digits))).collect()
+        levels.iter().map(|level| (level.clone(), label(level))).collect()
     }
 
     /// Whose colour a case has: its model's, at whatever size, or else its own.

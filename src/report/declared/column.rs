@@ -10,11 +10,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::join::Key;
+use super::join::{Key, check_rows};
 use super::origin::{self, Mention, Origin, Query};
 use super::source;
 use super::words::{Filter, Word, Words};
-use crate::figures::{Better, Column, TEMPERATURE};
+use crate::figures::{Better, Column, SIZE, TEMPERATURE};
 use crate::report::catalogue::Catalogue;
 use crate::report::names::{Case, Names};
 use crate::report::selection::Selection;
@@ -70,6 +70,7 @@ pub struct Complete<'t> {
     pub stages: &'t Words,
     pub filter: Filter,
     pub zones: &'t [Word],
+    pub for_each: Option<&'t String>,
 }
 
 /// The cells of one column.
@@ -80,6 +81,8 @@ pub struct Filled {
 
 pub struct Cell {
     zone: Option<String>,
+    /// Its value of the table's `for_each`.
+    level: Option<String>,
     score: Score,
 }
 
@@ -96,7 +99,7 @@ impl Complete<'_> {
             file: self.own.file.as_ref(),
             mean_over: self.own.mean_over.as_ref(),
             mentions: Mention::all("where", self.own.filter.keys()).collect(),
-            inherited: self.filter.keys().collect(),
+            inherited: self.filter.keys().chain(self.for_each).collect(),
         };
         let origin = query.origin(&offer)?;
         if self.filter.contains_key(SEED) && origin.as_ref().is_some_and(|origin| origin.file.is_none()) {
@@ -119,11 +122,13 @@ impl Complete<'_> {
         entries: &HashMap<&Case, &Entry>,
     ) -> Result<Filled> {
         let is_zoned = self.zones.iter().any(|Word(zone)| self.has_zone(origin, zone));
+        let for_each = self.own_for_each(cases);
+        let split = for_each.filter(|&name| origin.has_rows_of(name) && self.own.mean_over.as_ref() != Some(name));
         let mut filled = match &origin.file {
-            Some(file) => self.tabulated(study, cases, file)?,
+            Some(file) => self.tabulated(study, cases, file, split)?,
             None => self.summarised(study, cases, is_zoned, entries)?,
         };
-        filled.column = self.with_scope(filled.column, &study.names, is_zoned);
+        filled.column = self.with_scope(filled.column, &study.names, is_zoned, for_each.filter(|_| split.is_none()));
         let column = &mut filled.column;
         if let Some(Word(label)) = &self.own.label {
             (column.label, column.heading) = (label.clone(), None);
@@ -139,12 +144,19 @@ impl Complete<'_> {
         self.own.filter.iter().filter_map(|(name, Words(kept))| Some((name, kept.iter().exactly_one().ok()?)))
     }
 
+    /// The table's `for_each`, unless this column is pinned to one value of it, or it tells whole jobs apart anyway.
+    fn own_for_each(&self, cases: &[&Case]) -> Option<&String> {
+        let is_axis = |name: &String| name == SIZE || cases.iter().any(|case| case.axes.contains_key(name));
+        self.for_each.filter(|&name| !is_axis(name) && self.pinned().all(|(pinned, _)| pinned != name))
+    }
+
     /// Its heading says what the labels of its rows leave out, or would make one believe wrongly.
-    fn with_scope(&self, column: Column, names: &Names, is_zoned: bool) -> Column {
+    fn with_scope(&self, column: Column, names: &Names, is_zoned: bool, ignored: Option<&String>) -> Column {
         let mut scope = self.pinned().map(|(name, label)| names.setting(name, label)).collect_vec();
         if !self.zones.is_empty() && !is_zoned && !self.filter.contains_key(TEMPERATURE) {
             scope.push("not by zone".to_owned());
         }
+        scope.extend(ignored.map(|name| format!("not by {}", names.symbol(name))));
         scope.iter().fold(column, |column, words| column.qualified(words))
     }
 
@@ -162,12 +174,16 @@ impl Complete<'_> {
         let mut cells = Vec::new();
         for (zone, entry) in zones.into_iter().cartesian_product(entries) {
             let prefix = zone.map(|zone| prefix_of(zone)).unwrap_or_default() + prefix;
-            cells.extend(Score::of(entry, &prefix, described).map(|score| Cell { zone: zone.cloned(), score }));
+            cells.extend(Score::of(entry, &prefix, described).map(|score| Cell {
+                zone: zone.cloned(),
+                level: None,
+                score,
+            }));
         }
         Ok(Filled { column: study.names.in_zone(described, prefix), cells })
     }
 
-    fn tabulated(&self, study: &Study, cases: &[&Case], file: &str) -> Result<Filled> {
+    fn tabulated(&self, study: &Study, cases: &[&Case], file: &str, split: Option<&String>) -> Result<Filled> {
         let rows = Selection::read(study, cases, Some(file), &[])?;
         let tables = study.results_of(&cases[0].stage).tables.iter().filter(|table| table.file == file);
         let drawn = tables.flat_map(|table| &table.plots).map(|plot| &plot.y).find(|column| column.name == self.name());
@@ -176,24 +192,36 @@ impl Complete<'_> {
             || Column::new(self.name(), self.name()),
             |drawn| Column { definition: String::new(), ..drawn.clone() },
         );
-        let (repeated, mut cells) = (source::repeated(self.own.mean_over.as_ref()), Vec::new());
+        let mut cells = Vec::new();
         for (case, rows) in source::filtered(study, rows, &self.filter)?.by_case() {
-            let Some(estimate) = rows.mean(self.name(), &repeated)? else { continue };
-            let ceiling = column.ceiling.as_ref().map(|name| rows.mean(name, &repeated)).transpose()?.flatten();
-            let (seeds, ceiling) = (rows.jobs_knowing(self.name()), ceiling.map(|ceiling| ceiling.value));
-            let score = Score {
-                estimate,
-                seeds,
-                has_lost_seeds: seeds < rows.readings.len(),
-                repeats: Repeats::new(),
-                ceiling,
-                case,
-                column: String::new(),
-                published: IndexMap::new(),
+            let levels = match split {
+                Some(name) => rows.by_level(name).into_iter().map(|(level, rows)| (Some(level), rows)).collect(),
+                None => vec![(None, rows)],
             };
-            cells.push(Cell { zone: None, score });
+            check_rows(cells.len() + levels.len())?;
+            for (level, rows) in levels {
+                cells.extend(self.score(&case, &rows, &column)?.map(|score| Cell { zone: None, level, score }));
+            }
         }
         Ok(Filled { column: study.names.column(&column), cells })
+    }
+
+    /// The mean over the seeds of these rows, if it is known.
+    fn score(&self, case: &Case, rows: &Selection, column: &Column) -> Result<Option<Score>> {
+        let repeated = source::repeated(self.own.mean_over.as_ref());
+        let Some(estimate) = rows.mean(self.name(), &repeated)? else { return Ok(None) };
+        let ceiling = column.ceiling.as_ref().map(|name| rows.mean(name, &repeated)).transpose()?.flatten();
+        let seeds = rows.jobs_knowing(self.name());
+        Ok(Some(Score {
+            estimate,
+            seeds,
+            has_lost_seeds: seeds < rows.readings.len(),
+            repeats: Repeats::new(),
+            ceiling: ceiling.map(|ceiling| ceiling.value),
+            case: case.clone(),
+            column: String::new(),
+            published: IndexMap::new(),
+        }))
     }
 
     /// Each cell with the key of its row. An axis that the column's own `where` pins is not in it, so that columns of
@@ -205,12 +233,12 @@ impl Complete<'_> {
             stages.iter().map(|case| (case.stage.clone(), study.model_of(case).map(|model| model.stage))).collect();
         // Stages that no model tells apart go by their own names.
         let by_stage = models.len() > 1 && !(models.values().all_unique() && models.values().all(Option::is_some));
-        let key = |cell: &Cell| Key {
-            model: models[&cell.score.case.stage].clone(),
-            stage: by_stage.then(|| cell.score.case.stage.clone()),
-            zone: cell.zone.clone(),
-            axes: cell.score.case.clone().without(&pinned).axes,
-        };
-        cells.into_iter().map(|cell| (key(&cell), cell.score)).collect()
+        let mut keyed = Vec::new();
+        for Cell { zone, level, score } in cells {
+            let Case { stage, mut axes } = score.case.clone().without(&pinned);
+            axes.extend(self.for_each.cloned().zip(level));
+            keyed.push((Key { model: models[&stage].clone(), stage: by_stage.then_some(stage), zone, axes }, score));
+        }
+        keyed
     }
 }

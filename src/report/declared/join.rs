@@ -10,7 +10,11 @@ use crate::report::names::Case;
 use crate::report::tables::{Line, Score, Scoreboard};
 use crate::stage::Axes;
 
-const MOST_ROWS: usize = 10_000;
+pub fn check_rows(count: usize) -> Result<()> {
+    const MOST_ROWS: usize = 10_000;
+    ensure!(count <= MOST_ROWS, "it has more rows than the limit of {MOST_ROWS}; choose some with `where`");
+    Ok(())
+}
 
 /// What a row is of.
 #[derive(Clone, Default)]
@@ -83,7 +87,6 @@ impl Join {
     pub fn add(&mut self, column: Column, cells: Vec<(Key, Score)>) -> Result<()> {
         let mut index = Index::new(&cells);
         let (mut rows, mut is_placed) = (Vec::new(), vec![false; cells.len()]);
-        let too_many = format!("it has more rows than the limit of {MOST_ROWS}; choose some with `where`");
         for row in &self.rows {
             let matching = index.matching(&row.key);
             if matching.is_empty() {
@@ -93,25 +96,25 @@ impl Join {
                 is_placed[place] = true;
                 rows.push(row.with(&cells[place].0, Some(&cells[place].1)));
             }
-            ensure!(rows.len() <= MOST_ROWS, too_many);
+            check_rows(rows.len())?;
         }
         let blank = Row { key: Key::default(), scores: vec![None; self.columns.len()] };
         for ((key, score), _) in cells.iter().zip(is_placed).filter(|(_, is_placed)| !is_placed) {
             rows.push(blank.with(key, Some(score)));
         }
-        ensure!(rows.len() <= MOST_ROWS, too_many);
+        check_rows(rows.len())?;
         self.rows = rows;
         self.columns.push(column);
         Ok(())
     }
 
-    pub fn finish(self) -> Scoreboard {
+    pub fn finish(self, for_each: Option<String>) -> Scoreboard {
         let line = |Row { key, scores }: Row| {
             let first_stage = scores.iter().flatten().next().map(|score| score.case.stage.clone());
             let stage = key.stage.or(key.model).or(first_stage).unwrap_or_default();
             Line { case: Case { stage, axes: key.axes }, zone: key.zone, scores }
         };
-        Scoreboard { columns: self.columns, lines: self.rows.into_iter().map(line).collect() }
+        Scoreboard { columns: self.columns, lines: self.rows.into_iter().map(line).collect(), for_each }
     }
 }
 

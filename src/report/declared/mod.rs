@@ -32,7 +32,7 @@ const MOST_DECLARED: usize = 100;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Wishes {
-    /// A list of {name, title, stage, where, zones, columns}: tables for a paper, written as LaTeX and CSV.
+    /// A list of {name, title, stage, where, zones, for_each, columns}: tables for a paper, written as LaTeX and CSV.
     #[serde(default)]
     tables: Vec<DeclaredTable>,
     /// A list of {name, title, width, columns, panels}: figures for a paper, written as SVG, PDF and CSV. The first opens the page.

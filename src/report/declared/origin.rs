@@ -28,7 +28,7 @@ pub struct Query<'a> {
     pub mean_over: Option<&'a String>,
     /// The axes and columns that its other keys name.
     pub mentions: Vec<Mention<'a>>,
-    /// Those that its whole table is filtered on. Only some of the table's columns need have them.
+    /// Those that its whole table is filtered on or laid out along. Only some of the table's columns need have them.
     pub inherited: Vec<&'a String>,
 }
 
@@ -37,6 +37,13 @@ pub struct Origin {
     pub file: Option<String>,
     /// The columns of that file, or the numbers of the summary.
     pub names: IndexSet<String>,
+}
+
+impl Origin {
+    /// Whether it is a file with this column.
+    pub fn has_rows_of(&self, column: &str) -> bool {
+        self.file.is_some() && self.names.contains(column)
+    }
 }
 
 impl Query<'_> {

@@ -21,12 +21,13 @@ pub fn section(wishes: &Wishes, study: &Study, palette: &mut Palette) -> Result<
         else {
             continue;
         };
-        let sheet = Sheet::of(&board, &study.names, false);
+        let csv = board.csv(&study.names)?;
+        let sheet = Sheet::of(&board.with_short_labels(), &study.names, false);
         let files = TableFiles {
             name: text::file_name(&table.name.0),
             latex: latex(&sheet),
             missing_letters: missing_in_latex(&sheet),
-            csv: board.csv(&study.names)?,
+            csv,
         };
         section.add_table(&table.title.as_ref().unwrap_or(&table.name).0, &sheet.how_to_read(), sheet).files =
             Some(files);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::column::{ColumnEntry, Complete};
 use super::join::Join;
-use super::origin::{self, Origin};
+use super::origin::{self, Mention, Origin};
 use super::words::{Filter, Word, Words};
 use super::{source, within};
 use crate::figures::Column;
@@ -34,6 +34,8 @@ pub struct DeclaredTable {
     /// The zones that get their own rows. `all` stands for all temperatures.
     #[serde(default)]
     zones: Vec<Word>,
+    /// A column of the stages' CSV files, such as `temperature`, for each of whose values there are rows.
+    for_each: Option<String>,
     columns: Vec<ColumnEntry>,
 }
 
@@ -51,7 +53,7 @@ impl DeclaredTable {
                 return Err(Problem::new(&format!("columns.{place}"), cause, "give it or its table a `stage`"));
             };
             let filter = self.filter.clone().into_iter().chain(own.filter.clone()).collect();
-            columns.push(Complete { own, stages, filter, zones: &self.zones });
+            columns.push(Complete { own, stages, filter, zones: &self.zones, for_each: self.for_each.as_ref() });
         }
         Ok(columns)
     }
@@ -77,23 +79,11 @@ impl DeclaredTable {
         let offer = catalogue.offer(&self.stages().unique().cloned().collect_vec())?;
         origin::check_labels(&self.filter, &offer, catalogue)?;
         let Some(origins) = origins.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
-        self.check_filter(&origins, &offer)?;
+        for mention in Mention::all("where", self.filter.keys()).chain(Mention::all("for_each", &self.for_each)) {
+            check_concerns_a_column(mention, &origins, &offer)?;
+        }
         self.check_zones(columns, &origins, &offer)?;
         Ok(Some(origins))
-    }
-
-    /// What the whole table is filtered on must concern at least one of its columns.
-    fn check_filter(&self, origins: &[Origin], offer: &Offer) -> Result<(), Problem> {
-        let in_files = origins.iter().filter(|origin| origin.file.is_some()).flat_map(|origin| &origin.names);
-        let is_known = |name: &String| offer.is_like_axis(name) || in_files.clone().contains(name);
-        let Some(name) = self.filter.keys().find(|name| !is_known(name)) else { return Ok(()) };
-        let tables = offer.contents.iter().flat_map(|contents| contents.tables.values()).flatten();
-        let advice = match tables.clone().contains(name) {
-            true => "the table's columns come from files without it, or from summaries; remove it".to_owned(),
-            false => origin::suggest(name, offer.axes.iter().chain(tables)),
-        };
-        let cause = format!("`where` names `{name}`, which is neither an axis nor a column there");
-        Err(Problem::new("where", cause, advice))
     }
 
     fn check_zones(&self, columns: &[Complete], origins: &[Origin], offer: &Offer) -> Result<(), Problem> {
@@ -118,7 +108,7 @@ impl DeclaredTable {
             let filled = column.fill(study, cases, origin, &entries)?;
             join.add(filled.column, column.keyed(study, filled.cells))?;
         }
-        let mut board = join.finish();
+        let mut board = join.finish(self.for_each.clone());
         // The same column of two stages, such as a model's energy beside that of Monte Carlo.
         let counts = board.columns.iter().counts_by(Column::short_title);
         for (column, declared) in board.columns.iter_mut().zip(&columns) {
@@ -133,4 +123,17 @@ impl DeclaredTable {
         study.add_published(&mut board);
         Ok(board)
     }
+}
+
+/// What a key of the whole table names must concern at least one of its columns.
+fn check_concerns_a_column(Mention { key, name }: Mention, origins: &[Origin], offer: &Offer) -> Result<(), Problem> {
+    if offer.is_like_axis(name) || origins.iter().any(|origin| origin.has_rows_of(name)) {
+        return Ok(());
+    }
+    let tables = offer.contents.iter().flat_map(|contents| contents.tables.values()).flatten();
+    let advice = match tables.clone().any(|column| column == name) {
+        true => "the table's columns come from files without it, or from summaries; remove it".to_owned(),
+        false => origin::suggest(name, offer.axes.iter().chain(tables)),
+    };
+    Err(Problem::new(key, format!("`{key}` names `{name}`, which is neither an axis nor a column there"), advice))
 }

@@ -8,6 +8,7 @@ use super::precision::Precision;
 use crate::figures::{Better, Column, Results, SIZE};
 use crate::report::names::Case;
 use crate::stats::{Estimate, Repeats};
+use crate::text;
 
 /// The zone of a summary's numbers that have no prefix.
 pub const EVERYWHERE: &str = "all";
@@ -78,6 +79,8 @@ impl Line {
 pub struct Scoreboard {
     pub columns: Vec<Column>,
     pub lines: Vec<Line>,
+    /// A column, such as T, for each of whose values there are lines. It stands among their axes.
+    pub for_each: Option<String>,
 }
 
 /// Which numbers of a summary a table shows.
@@ -92,7 +95,7 @@ pub enum Shown<'a> {
     Verbatim,
 }
 
-/// Lines of one zone, one lattice size and one ceiling, whose scores compare.
+/// Lines of one zone, one lattice size, one value of `for_each` and one ceiling, whose scores compare.
 pub struct Rivals<'a> {
     pub lines: Vec<&'a Line>,
     /// One for each column.
@@ -139,7 +142,20 @@ impl Scoreboard {
                 });
             }
         }
-        Self { columns, lines }
+        Self { columns, lines, for_each: None }
+    }
+
+    /// The values of `for_each` with no more digits than a reader needs.
+    pub fn with_short_labels(mut self) -> Self {
+        let Some(name) = &self.for_each else { return self };
+        let labels = self.lines.iter().filter_map(|line| line.case.axes.get(name)).unique();
+        let digits = text::telling_digits(&labels.filter_map(|label| text::number(label)).collect_vec());
+        for label in self.lines.iter_mut().filter_map(|line| line.case.axes.get_mut(name)) {
+            if let Some(number) = text::number(label) {
+                *label = text::rounded(number, digits).to_string();
+            }
+        }
+        self
     }
 
     /// One for each column.
@@ -157,7 +173,8 @@ impl Scoreboard {
     pub fn rivals(&self) -> Vec<Rivals<'_>> {
         let mut settings = IndexMap::<_, Vec<Rivals>>::new();
         for line in &self.lines {
-            let groups = settings.entry((&line.zone, line.case.axes.get(SIZE))).or_default();
+            let level = self.for_each.as_ref().and_then(|name| line.case.axes.get(name));
+            let groups = settings.entry((&line.zone, line.case.axes.get(SIZE), level)).or_default();
             let place = groups.iter().position(|rivals| rivals.admit(line)).unwrap_or(groups.len());
             if place == groups.len() {
                 groups.push(Rivals { lines: Vec::new(), ceilings: vec![None; self.columns.len()] });

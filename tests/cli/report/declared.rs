@@ -103,6 +103,32 @@ fn a_score_without_zones_stands_beside_those_of_a_zone() {
 }
 
 #[test]
+fn a_table_has_rows_for_each_temperature_and_ranks_only_within_one() {
+    let columns = "[overlap_energy, {stage: corrected, column: free_energy, label: f}, hot_overlap_energy]";
+    let own = format!("{{name: own, stage: [gan_scores, raw_scores], for_each: temperature, columns: {columns}}}");
+    let study = STUDY.replace("    tables:\n", &format!("    tables:\n      - {own}\n"));
+    let project = Project::new(&study.replace("[10, 20]", "[10, 13.333333333333334, 20]"));
+    project.run("");
+    let table = Table::read(&project.path("results/e/tables/own.csv")).unwrap();
+    assert_eq!(table.rows.len(), 2 * 3 * 3, "models, sizes and temperatures");
+    for (size, temperature) in [("3", "10"), ("6", "10"), ("4", "20")] {
+        let rows = only(&only(&table, "L", size), "temperature", temperature);
+        let stated = |stage, file| only(&only(&project.table(stage, file), "size", size), "temperature", temperature);
+        let (gan, exact) = (only(&rows, "stage", "gan"), only(&rows, "stage", "exact"));
+        let overlap = mean(&stated("gan_scores", "metrics.csv"), "overlap_energy");
+        assert!((mean(&gan, "overlap e (%)") - overlap).abs() < 1e-9 && mean(&gan, "f").is_nan());
+        assert!((mean(&exact, "f") - mean(&stated("corrected", "efficiency.csv"), "free_energy")).abs() < 1e-12);
+    }
+    assert!(table.columns.iter().any(|heading| heading == "overlap e, hot, not by T (%)"), "{:?}", table.columns);
+    let latex = project.read("results/e/tables/own.tex");
+    assert_eq!(latex.matches("& 13.33 &").count(), 6, "{latex}");
+    assert_eq!(latex.matches("ceiling").count(), 9, "one group for each size and temperature: {latex}");
+
+    project.write(FILE, study.replace("for_each: temperature", "for_each: temprature"));
+    project.xyexp("plan e.yaml").exits(2).says(&["`for_each` names `temprature`", "`temperature`"]);
+}
+
+#[test]
 fn a_heading_says_what_tells_its_column_from_the_others() {
     let columns = "[{column: overlap_energy, where: {size: 3}}, {column: overlap_energy, where: {size: 4}}, \
                    {stage: corrected, column: ess, where: {size: 3}}, \
