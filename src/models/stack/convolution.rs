@@ -1,5 +1,6 @@
 //! The linear part of a layer on the CPU, and the choice among the ways to compute it.
 
+use super::buffer::Buffer;
 use super::direct::Direct;
 use super::kernels::{Panels, Runs};
 use super::narrow::Narrow;
@@ -15,7 +16,7 @@ pub struct Learning<'a> {
 
 /// A kernel in the layout of one method. It reads a tile's dense, padded input, and gives whole vectors for each site.
 pub trait Convolution: Send + Sync {
-    fn apply(&self, padded: &[f32], samples: usize) -> Vec<Lanes>;
+    fn apply(&self, padded: &[f32], samples: usize) -> Buffer;
 
     /// The matrices that send a gradient back to the input.
     fn transposed(&self) -> Vec<Panels>;
@@ -28,7 +29,7 @@ pub trait Convolution: Send + Sync {
 
     /// Given the gradient at its output, adds to the kernel's if it learns. With `transposed`, it also returns the
     /// padded input's: dense, without the noise channels, and with a vector to spare.
-    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Vec<Lanes>;
+    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Buffer;
 }
 
 /// The fastest method for a layer, by its shape alone, so that a sample's result does not depend on its batch.
@@ -96,8 +97,8 @@ impl Shape {
     }
 
     /// Room for the padded input's gradient, for the samples of this gradient at the output.
-    pub fn zero_input_gradient(&self, of_output: &[Lanes]) -> Vec<Lanes> {
-        Lanes::zeros((self.samples_in(of_output) * self.padded_size.pow(2) * self.inputs).div_ceil(LANES) + 1)
+    pub fn zero_input_gradient(&self, of_output: &[Lanes]) -> Buffer {
+        Buffer::zeros((self.samples_in(of_output) * self.padded_size.pow(2) * self.inputs).div_ceil(LANES) + 1)
     }
 
     pub fn samples_in(&self, output: &[Lanes]) -> usize {

@@ -2,6 +2,7 @@
 
 use fearless_simd::dispatch;
 
+use super::buffer::Buffer;
 use super::convolution::{Convolution, Learning, Shape};
 use super::kernels::{self, Panels, Runs};
 use crate::simd::{self, LANES, Lanes};
@@ -19,7 +20,7 @@ impl Direct {
     }
 
     /// Adds what each site sends back to its window.
-    fn send_back(&self, of_output: &[Lanes], transposed: &Panels) -> Vec<Lanes> {
+    fn send_back(&self, of_output: &[Lanes], transposed: &Panels) -> Buffer {
         let Shape { ref layer, inputs, vectors, padded_size, output_size: size, .. } = self.shape;
         let offsets: Vec<usize> = itertools::iproduct!(0..layer.kernel, (0..layer.kernel * inputs).step_by(LANES))
             .map(|(run, first)| run * padded_size * inputs + first)
@@ -43,9 +44,9 @@ impl Direct {
 }
 
 impl Convolution for Direct {
-    fn apply(&self, padded: &[f32], samples: usize) -> Vec<Lanes> {
+    fn apply(&self, padded: &[f32], samples: usize) -> Buffer {
         let starts = &self.starts[..samples * self.shape.output_sites()];
-        let mut output = Lanes::zeros(starts.len() * self.shape.vectors);
+        let mut output = Buffer::uncleared(starts.len() * self.shape.vectors);
         kernels::write_product(padded, starts, self.shape.window(), &self.kernel, &mut output);
         output
     }
@@ -71,11 +72,11 @@ impl Convolution for Direct {
         kernels::unpack_rows(packed, self.shape.layer.outputs, kernel);
     }
 
-    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Vec<Lanes> {
+    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Buffer {
         if let Some(Learning { padded, gradient }) = learning {
             let starts = &self.starts[..of_output.len() / self.shape.vectors];
             kernels::add_outer(padded, starts, self.shape.window(), of_output, gradient);
         }
-        transposed.map_or_else(Vec::new, |transposed| self.send_back(of_output, &transposed[0]))
+        transposed.map_or_else(Buffer::default, |transposed| self.send_back(of_output, &transposed[0]))
     }
 }

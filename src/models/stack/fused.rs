@@ -10,6 +10,7 @@ use std::sync::Arc;
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use rayon::prelude::*;
 
+use super::buffer::Buffer;
 use super::convolution::Learning;
 use super::kernels::{self, Panels, SLACK};
 use super::packed::{Chunks, Given, PackedLayer, chunks, unrolled};
@@ -37,7 +38,7 @@ pub struct Pass {
 struct Tile {
     input: Vec<f32>,
     /// For each layer, its [`PackedLayer::core`].
-    cores: Vec<Vec<Lanes>>,
+    cores: Vec<Buffer>,
     /// The output before it was scaled to unit length.
     unscaled: Vec<f32>,
 }
@@ -160,13 +161,14 @@ impl Pass {
             } else if station == self.layers.len() {
                 gather(lattice, chunks, output);
             }
-            self.layers.get(station).map_or_else(Vec::new, |layer| layer.padded(lattice, given))
+            self.layers.get(station).map_or_else(Buffer::default, |layer| layer.padded(lattice, given))
         };
         let mut padded = hand_on(0, &spread(&input, stations[0].0));
         let mut cores = Vec::new();
         for (index, layer) in self.layers.iter().enumerate() {
-            let core = layer.core(&padded, given);
-            padded = hand_on(index + 1, &layer.activated(&padded, &core, given));
+            let core = layer.core(Lanes::flat(&padded), given);
+            let activated = layer.activated(Lanes::flat(&padded), &core, given);
+            padded = hand_on(index + 1, activated.as_ref().unwrap_or(&core));
             cores.extend(trace.then_some(core));
         }
         let unit = self.stack.output == Output::UnitVectors;
@@ -225,11 +227,12 @@ impl Pass {
     }
 
     /// What each layer's convolution read in the forward pass.
-    fn padded_inputs(&self, tile: usize) -> Vec<Vec<f32>> {
+    fn padded_inputs(&self, tile: usize) -> Vec<Buffer> {
         let (given, Tile { input, cores, .. }) = (self.given(tile), &self.tiles[tile]);
         let mut padded = vec![self.layers[0].padded(&spread(input, &self.layers[0].takes), given)];
         for (index, layer) in self.layers[1..].iter().enumerate() {
-            padded.push(layer.padded(&self.layers[index].activated(&padded[index], &cores[index], given), given));
+            let activated = self.layers[index].activated(Lanes::flat(&padded[index]), &cores[index], given);
+            padded.push(layer.padded(activated.as_ref().unwrap_or(&cores[index]), given));
         }
         padded
     }
@@ -254,7 +257,7 @@ impl Pass {
         }
         let last = stations[self.layers.len()].0;
         let mut lattice = match self.stack.output {
-            Output::Means => Lanes::zeros(
+            Output::Means => Buffer::zeros(
                 given.samples * self.stack.extents().last().map_or(0, |extent| extent.size.pow(2)) * last.len(),
             ),
             Output::Lattice | Output::UnitVectors => spread(&upstream, last),
@@ -268,8 +271,11 @@ impl Pass {
             }
             let Some(layer) = index.checked_sub(1) else { break };
             let padded = padded.pop();
-            let learning =
-                padded.as_ref().zip(gradients.get_mut(layer)).map(|(padded, gradient)| Learning { padded, gradient });
+            let learning = padded
+                .as_deref()
+                .map(Lanes::flat)
+                .zip(gradients.get_mut(layer))
+                .map(|(padded, gradient)| Learning { padded, gradient });
             lattice =
                 self.layers[layer].backward(&cores[layer], &lattice, given, learning, transposed[layer].as_deref());
             if lattice.is_empty() {
@@ -286,9 +292,9 @@ impl Pass {
 }
 
 /// Dense sites as whole vectors.
-fn spread(dense: &[f32], chunks: &Chunks) -> Vec<Lanes> {
+fn spread(dense: &[f32], chunks: &Chunks) -> Buffer {
     let channels = chunks[chunks.len() - 1].end;
-    let mut lattice = Lanes::zeros(dense.len() / channels * chunks.len());
+    let mut lattice = Buffer::uncleared(dense.len() / channels * chunks.len());
     dispatch!(simd::level(), simd => unrolled(chunks, #[inline(always)] |chunks| {
         for (site, vectors) in lattice.chunks_exact_mut(chunks.len()).enumerate() {
             for (vector, chunk) in vectors.iter_mut().zip(chunks) {

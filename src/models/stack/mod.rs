@@ -3,6 +3,7 @@
 //! The CPU runs a whole stack, and its gradients, on a few samples at a time while they are in cache. A GPU runs a
 //! kernel of ours for each layer. Tests hold both to `reference`, which defines a stack in Burn's own operations.
 
+mod buffer;
 mod convolution;
 mod direct;
 mod fused;

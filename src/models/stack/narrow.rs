@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
+use super::buffer::Buffer;
 use super::convolution::{Convolution, Learning, Shape};
 use super::kernels::{self, Panels, Runs};
 use crate::simd::{self, LANES, Lanes};
@@ -64,6 +65,7 @@ impl Narrow {
                 }
             }
             for (sum, [first, second]) in sums.iter_mut().zip(&kernels::stored(parts)) {
+                *sum = Lanes::default();
                 (sum.0[0], sum.0[1]) = (first.load(simd).reduce_sum(), second.load(simd).reduce_sum());
             }
         }
@@ -90,7 +92,7 @@ impl Narrow {
     }
 
     /// Each padded site gathers from the outputs that saw it, as a convolution with the kernel turned round.
-    fn send_back(&self, of_output: &[Lanes], turned: &Panels) -> Vec<Lanes> {
+    fn send_back(&self, of_output: &[Lanes], turned: &Panels) -> Buffer {
         let Shape { ref layer, inputs, padded_size, output_size, .. } = self.shape;
         let (samples, margin) = (self.shape.samples_in(of_output), layer.kernel - 1);
         let framed_size = output_size + 2 * margin;
@@ -120,8 +122,8 @@ impl Narrow {
 }
 
 impl Convolution for Narrow {
-    fn apply(&self, padded: &[f32], samples: usize) -> Vec<Lanes> {
-        let mut output = Lanes::zeros(samples * self.shape.output_sites());
+    fn apply(&self, padded: &[f32], samples: usize) -> Buffer {
+        let mut output = Buffer::uncleared(samples * self.shape.output_sites());
         dispatch!(simd::level(), simd => self.multiply(simd, padded, &mut output));
         output
     }
@@ -152,10 +154,10 @@ impl Convolution for Narrow {
         }
     }
 
-    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Vec<Lanes> {
+    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Buffer {
         if let Some(learning) = learning {
             dispatch!(simd::level(), simd => self.learn(simd, of_output, learning));
         }
-        transposed.map_or_else(Vec::new, |transposed| self.send_back(of_output, &transposed[0]))
+        transposed.map_or_else(Buffer::default, |transposed| self.send_back(of_output, &transposed[0]))
     }
 }

@@ -3,11 +3,11 @@
 //! Between layers each site holds whole vectors, whose spare lanes carry nothing. Only the padded
 //! input of a convolution is dense; it is filled by vector stores that overwrite each other's spare lanes.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
+use super::buffer::Buffer;
 use super::convolution::{self, Convolution, Learning, Shape};
 use super::kernels::{self, Panels, SLACK};
 use super::{Activation, LEAK, Layer, Parameters};
@@ -123,14 +123,14 @@ impl PackedLayer {
     }
 
     /// The input and the noise, dense and with their margin.
-    pub fn padded(&self, input: &[Lanes], given: Given) -> Vec<f32> {
+    pub fn padded(&self, input: &[Lanes], given: Given) -> Buffer {
         dispatch!(simd::level(), simd => {
             unrolled(&self.takes, #[inline(always)] |takes| self.pad(simd, takes, input, given))
         })
     }
 
     /// What the backward pass is given: the convolution's output, or the layer's if [`Self::core_is_output`].
-    pub fn core(&self, padded: &[f32], given: Given) -> Vec<Lanes> {
+    pub fn core(&self, padded: &[f32], given: Given) -> Buffer {
         let mut core = self.convolution.apply(padded, given.samples);
         if self.core_is_output() {
             dispatch!(simd::level(), simd => for (vector, bias) in core.iter_mut().zip(self.affine.iter().cycle()) {
@@ -140,19 +140,16 @@ impl PackedLayer {
         core
     }
 
-    /// The layer's output.
-    pub fn activated<'a>(&self, padded: &[f32], core: &'a [Lanes], given: Given) -> Cow<'a, [Lanes]> {
-        if self.core_is_output() {
-            return core.into();
-        }
-        dispatch!(simd::level(), simd => self.activate(simd, padded, core, given)).into()
+    /// The layer's output, unless that is `core` itself.
+    pub fn activated(&self, padded: &[f32], core: &[Lanes], given: Given) -> Option<Buffer> {
+        (!self.core_is_output()).then(|| dispatch!(simd::level(), simd => self.activate(simd, padded, core, given)))
     }
 
     #[inline(always)]
-    fn pad<S: Simd>(&self, simd: S, takes: &[Range<usize>], input: &[Lanes], given: Given) -> Vec<f32> {
+    fn pad<S: Simd>(&self, simd: S, takes: &[Range<usize>], input: &[Lanes], given: Given) -> Buffer {
         let (channels, inputs, noise) = (self.channels(), self.parameters.takes.channels, self.layer.noise);
-        let mut padded = vec![0.0; given.samples * self.sources.len() * channels + 2 * SLACK];
-        let mut at = 0;
+        let mut buffer = Buffer::uncleared((given.samples * self.sources.len() * channels + 2 * SLACK).div_ceil(LANES));
+        let (padded, mut at) = (Lanes::flat_mut(&mut buffer), 0);
         for (sample, input) in input.chunks_exact(input.len() / given.samples).enumerate() {
             let noises = &given.noise[sample * given.noise_count + self.layer.noise_start..];
             for source in &self.sources {
@@ -170,15 +167,16 @@ impl PackedLayer {
                 }
             }
         }
-        padded
+        padded[at..].fill(0.0);
+        buffer
     }
 
     #[inline(always)]
-    fn activate<S: Simd>(&self, simd: S, padded: &[f32], convolved: &[Lanes], given: Given) -> Vec<Lanes> {
+    fn activate<S: Simd>(&self, simd: S, padded: &[f32], convolved: &[Lanes], given: Given) -> Buffer {
         let (sites, width, vectors) = (self.output_sites(), self.gives.len(), self.vectors);
         let (activation, skip, centre) = (self.layer.activation, self.layer.skip, self.centre());
         let (channels, padded_sites) = (self.channels(), self.sources.len());
-        let mut output = Lanes::zeros(given.samples * sites * width);
+        let mut output = Buffer::uncleared(given.samples * sites * width);
         for (sample, output) in output.chunks_exact_mut(sites * width).enumerate() {
             let convolved = &convolved[sample * sites * vectors..][..sites * vectors];
             for column in 0..vectors {
@@ -225,7 +223,7 @@ impl PackedLayer {
         given: Given,
         learning: Option<Learning>,
         transposed: Option<&[Panels]>,
-    ) -> Vec<Lanes> {
+    ) -> Buffer {
         let (padded, gradient) = learning.map(|learning| (learning.padded, learning.gradient)).unzip();
         let (kernel, affine) =
             gradient.map(|gradient| gradient.split_at_mut(gradient.len() - self.affine.len())).unzip();
@@ -233,7 +231,7 @@ impl PackedLayer {
         let learning = padded.zip(kernel).map(|(padded, gradient)| Learning { padded, gradient });
         let of_padded = self.convolution.backward(&local, learning, transposed);
         if transposed.is_none() {
-            return Vec::new();
+            return Buffer::default();
         }
         let (of_padded, samples) = (Lanes::flat(&of_padded), given.samples);
         dispatch!(simd::level(), simd => {
@@ -250,11 +248,11 @@ impl PackedLayer {
         upstream: &[Lanes],
         given: Given,
         mut affine: Option<&mut [Lanes]>,
-    ) -> Vec<Lanes> {
+    ) -> Buffer {
         let (sites, width, vectors, activation) =
             (self.output_sites(), self.gives.len(), self.vectors, self.layer.activation);
         let core_is_output = self.core_is_output();
-        let mut local = Lanes::zeros(core.len());
+        let mut local = Buffer::uncleared(core.len());
         for (sample, local) in local.chunks_exact_mut(sites * vectors).enumerate() {
             let core = &core[sample * sites * vectors..][..sites * vectors];
             let (upstream, conditions) =
@@ -299,10 +297,10 @@ impl PackedLayer {
         padded: &[f32],
         upstream: &[Lanes],
         samples: usize,
-    ) -> Vec<Lanes> {
+    ) -> Buffer {
         let inputs = self.parameters.takes.channels;
         let per_sample = self.parameters.takes.size.pow(2) * takes.len();
-        let mut input = Lanes::zeros(samples * per_sample);
+        let mut input = Buffer::zeros(samples * per_sample);
         for (sample, input) in input.chunks_exact_mut(per_sample).enumerate() {
             for (site, source) in self.sources.iter().enumerate() {
                 let Some((source, _)) = source else { continue };

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
+use super::buffer::Buffer;
 use super::convolution::{Convolution, Learning, Shape};
 use super::kernels::{self, Panels, Runs};
 use crate::simd::{self, LANES, Lanes};
@@ -290,11 +291,11 @@ fn multiply(from: &mut AtPoints, matrices: &[Panels], rows: usize, to: &mut AtPo
 impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Convolution
     for Winograd<T, POINTS, OUTPUTS>
 {
-    fn apply(&self, padded: &[f32], samples: usize) -> Vec<Lanes> {
+    fn apply(&self, padded: &[f32], samples: usize) -> Buffer {
         self.with_room(self.blocks(samples).len(), |mut inputs, mut outputs| {
             self.input_to_points(padded, &mut inputs);
             multiply(&mut inputs, &self.kernel, self.shape.channels, &mut outputs);
-            let mut output = Lanes::zeros(samples * self.shape.output_sites() * self.shape.vectors);
+            let mut output = Buffer::uncleared(samples * self.shape.output_sites() * self.shape.vectors);
             self.output_from_points(&mut outputs, &mut output);
             output
         })
@@ -327,7 +328,7 @@ impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Conv
         kernels::unpack_rows(&rows, self.shape.layer.outputs, kernel);
     }
 
-    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Vec<Lanes> {
+    fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Buffer {
         let Shape { ref layer, inputs, channels, vectors, .. } = self.shape;
         self.with_room(self.blocks(self.shape.samples_in(of_output)).len(), |mut at_input, mut at_output| {
             self.output_gradient_to_points(of_output, &mut at_output);
@@ -339,7 +340,7 @@ impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Conv
                     kernels::add_outer(values, &starts, Runs::single(channels), at_output.matrix(point), total);
                 }
             }
-            let Some(transposed) = transposed else { return Vec::new() };
+            let Some(transposed) = transposed else { return Buffer::default() };
             let mut at_input = AtPoints { vectors: inputs.div_ceil(LANES), ..at_input };
             multiply(&mut at_output, transposed, layer.outputs, &mut at_input);
             let mut of_padded = self.shape.zero_input_gradient(of_output);
