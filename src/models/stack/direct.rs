@@ -4,7 +4,7 @@ use fearless_simd::dispatch;
 
 use super::buffer::Buffer;
 use super::convolution::{Convolution, Learning, Shape};
-use super::kernels::{self, Panels, Runs};
+use super::kernels::{self, Factors, Panels, Runs};
 use crate::simd::{self, LANES, Lanes};
 
 pub struct Direct {
@@ -56,10 +56,10 @@ impl Convolution for Direct {
         let Shape { ref layer, inputs, channels, .. } = self.shape;
         let mut rows = Vec::new();
         for run in 0..layer.kernel {
+            rows.resize(rows.len().next_multiple_of(LANES), None);
             for site in run * layer.kernel..(run + 1) * layer.kernel {
                 rows.extend((site * channels..site * channels + inputs).map(Some));
             }
-            rows.resize(rows.len().next_multiple_of(LANES), None);
         }
         vec![self.kernel.transposed(&rows)]
     }
@@ -75,7 +75,8 @@ impl Convolution for Direct {
     fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Buffer {
         if let Some(Learning { padded, gradient }) = learning {
             let starts = &self.starts[..of_output.len() / self.shape.vectors];
-            kernels::add_outer(padded, starts, self.shape.window(), of_output, gradient);
+            let factors = Factors { rows: of_output, columns: self.shape.layer.outputs };
+            kernels::add_outer(padded, starts, self.shape.window(), factors, gradient);
         }
         transposed.map_or_else(Buffer::default, |transposed| self.send_back(of_output, &transposed[0]))
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use super::kernels::{self, DENSE_PANELS, Panels, Runs};
+use super::kernels::{self, DENSE_PANELS, Factors, Panels, Runs};
 use super::{Activation, Layer, Parameters, Stack};
 use crate::simd::{self, LANES, Lanes};
 
@@ -94,8 +94,9 @@ impl Dense {
     fn learn(&self, input: &[Lanes], of_columns: &[Lanes], gradient: &mut [Lanes]) {
         let (of_kernel, of_bias) = gradient.split_at_mut(gradient.len() - self.columns);
         let starts = row_starts(input, self.takes);
+        let factors = Factors { rows: of_columns, columns: self.columns * LANES };
         dispatch!(simd::level(), simd => {
-            kernels::accumulate_outer(simd, Lanes::flat(input), &starts, self.input_run(), of_columns, of_kernel);
+            kernels::accumulate_outer(simd, Lanes::flat(input), &starts, self.input_run(), factors, of_kernel);
             for row in of_columns.chunks_exact(self.columns) {
                 of_bias.iter_mut().zip(row).for_each(|(total, part)| total.add(part.load(simd)));
             }

@@ -3,9 +3,11 @@
 //! A convolution reads its padded input in place: the window of a site is a few runs of
 //! consecutive values, so no copy of the windows is ever made.
 
+use std::ops::Range;
+
 use fearless_simd::{dispatch, f32x16, prelude::*};
 
-use crate::simd::{self, LANES, Lanes};
+use crate::simd::{self, LANES, Lanes, Pack};
 
 /// How a site's window lies in memory: `count` runs of `length` values, `step` apart.
 #[derive(Clone, Copy, Debug)]
@@ -26,13 +28,39 @@ impl Runs {
 pub const SLACK: usize = LANES;
 
 #[inline(always)]
-fn has_wide_registers<S: Simd>(_: S) -> bool {
+pub fn has_wide_registers<S: Simd>(_: S) -> bool {
     S::f32s::LEN == LANES
 }
+
+/// Whether all that counts of a row's last vector fits one narrow register, as with 8 or 24 columns on AVX2.
+#[inline(always)]
+fn ends_in_one_register<S: Simd>(simd: S, columns: usize) -> bool {
+    !has_wide_registers(simd) && (1..=Pack::<S>::LEN).contains(&(columns % LANES))
+}
+
+/// What a tile sums in: whole vectors, or only the first register of each.
+pub trait Sum<S: Simd>: SimdFloat<S, Element = f32> {
+    #[inline(always)]
+    fn first_of(simd: S, vector: &Lanes) -> Self {
+        Self::from_slice(simd, &vector.0[..Self::LEN])
+    }
+
+    /// With zeros in the other lanes.
+    #[inline(always)]
+    fn whole(self) -> Lanes {
+        let mut vector = Lanes::default();
+        self.store_slice(&mut vector.0[..Self::LEN]);
+        vector
+    }
+}
+
+impl<S: Simd, V: SimdFloat<S, Element = f32>> Sum<S> for V {}
 
 /// A matrix whose columns are cut into panels, each as wide as the registers allow.
 pub struct Panels {
     rows: usize,
+    /// Those that count, and the vectors that hold them.
+    columns: usize,
     vectors: usize,
     width: usize,
     values: Vec<Lanes>,
@@ -53,7 +81,7 @@ impl Panels {
                 }
             }
         }
-        Self { rows, vectors, width, values }
+        Self { rows, columns: vectors * LANES, vectors, width, values }
     }
 
     /// `widths` are the panels to try, best first.
@@ -64,7 +92,7 @@ impl Panels {
 
     /// From dense rows of this length. A row's spare lanes hold the start of the next, and are not zero.
     pub fn from_dense(dense: &[f32], length: usize) -> Self {
-        let mut matrix = Self::zeros(dense.len() / length, length.div_ceil(LANES));
+        let mut matrix = Self::zeros(dense.len() / length, length);
         let Self { rows, width, .. } = matrix;
         dispatch!(simd::level(), simd => for (panel, values) in matrix.values.chunks_exact_mut(rows * width).enumerate() {
             for (row, values) in values.chunks_exact_mut(width).enumerate() {
@@ -76,8 +104,10 @@ impl Panels {
         matrix
     }
 
-    pub fn zeros(rows: usize, vectors: usize) -> Self {
-        Self { rows, vectors, width: Self::width(CONVOLUTION_PANELS, vectors), values: Lanes::zeros(rows * vectors) }
+    pub fn zeros(rows: usize, columns: usize) -> Self {
+        let vectors = columns.div_ceil(LANES);
+        let width = Self::width(CONVOLUTION_PANELS, vectors);
+        Self { rows, columns, vectors, width, values: Lanes::zeros(rows * vectors) }
     }
 
     /// Where a vector lies in every matrix of this shape.
@@ -91,10 +121,10 @@ impl Panels {
         self.values[place] = vector.into();
     }
 
-    /// The matrix whose columns are these of its rows, and zero for `None`. Their number is a multiple of [`LANES`].
+    /// The matrix whose columns are these of its rows, and zero for `None` and in the spare lanes.
     pub fn transposed(&self, rows: &[Option<usize>]) -> Self {
-        let mut transposed = Self::zeros(self.vectors * LANES, rows.len() / LANES);
-        dispatch!(simd::level(), simd => for (column, rows) in rows.as_chunks::<LANES>().0.iter().enumerate() {
+        let mut transposed = Self::zeros(self.vectors * LANES, rows.len());
+        dispatch!(simd::level(), simd => for (column, rows) in rows.chunks(LANES).enumerate() {
             let mut square = [Lanes::default(); LANES];
             for vector in 0..self.vectors {
                 let (from, to) = (self.place(0, vector), transposed.place(vector * LANES, column));
@@ -152,7 +182,7 @@ pub fn write_product(values: &[f32], starts: &[usize], runs: Runs, matrix: &Pane
 }
 
 /// [`accumulate_outer`], compiled once for all convolutions.
-pub fn add_outer(values: &[f32], starts: &[usize], runs: Runs, factors: &[Lanes], total: &mut [Lanes]) {
+pub fn add_outer(values: &[f32], starts: &[usize], runs: Runs, factors: Factors, total: &mut [Lanes]) {
     dispatch!(simd::level(), simd => accumulate_outer(simd, values, starts, runs, factors, total));
 }
 
@@ -165,29 +195,42 @@ pub fn product<S: Simd>(
     starts: &[usize],
     runs: Runs,
     matrix: &Panels,
-    sink: impl FnMut(usize, usize, f32x16<S>),
+    mut sink: impl FnMut(usize, usize, f32x16<S>),
 ) {
+    let (windows, all) = (Windows { values, starts, runs }, 0..matrix.vectors / matrix.width);
     match (has_wide_registers(simd), matrix.width) {
-        (false, _) => product_tiles::<S, 6, 1>(simd, values, starts, runs, matrix, sink),
-        (true, 4) => product_tiles::<S, 6, 4>(simd, values, starts, runs, matrix, sink),
-        (true, 3) => product_tiles::<S, 8, 3>(simd, values, starts, runs, matrix, sink),
-        (true, 2) => product_tiles::<S, 8, 2>(simd, values, starts, runs, matrix, sink),
-        (true, _) => product_tiles::<S, 8, 1>(simd, values, starts, runs, matrix, sink),
+        (false, _) => {
+            let whole = all.end - usize::from(ends_in_one_register(simd, matrix.columns));
+            product_tiles::<S, f32x16<S>, 6, 1>(simd, windows, matrix, 0..whole, &mut sink);
+            product_tiles::<S, Pack<S>, 8, 1>(simd, windows, matrix, whole..all.end, &mut sink);
+        }
+        (true, 4) => product_tiles::<S, f32x16<S>, 6, 4>(simd, windows, matrix, all, &mut sink),
+        (true, 3) => product_tiles::<S, f32x16<S>, 8, 3>(simd, windows, matrix, all, &mut sink),
+        (true, 2) => product_tiles::<S, f32x16<S>, 8, 2>(simd, windows, matrix, all, &mut sink),
+        (true, _) => product_tiles::<S, f32x16<S>, 8, 1>(simd, windows, matrix, all, &mut sink),
     }
 }
 
-#[inline(always)]
-fn product_tiles<S: Simd, const SITES: usize, const WIDTH: usize>(
-    simd: S,
-    values: &[f32],
-    starts: &[usize],
+/// The windows that begin at each of `starts` in `values`.
+#[derive(Clone, Copy)]
+struct Windows<'a> {
+    values: &'a [f32],
+    starts: &'a [usize],
     runs: Runs,
+}
+
+#[inline(always)]
+fn product_tiles<S: Simd, V: Sum<S>, const SITES: usize, const WIDTH: usize>(
+    simd: S,
+    Windows { values, starts, runs }: Windows,
     matrix: &Panels,
-    mut sink: impl FnMut(usize, usize, f32x16<S>),
+    panels: Range<usize>,
+    sink: &mut impl FnMut(usize, usize, f32x16<S>),
 ) {
-    for (panel, rows) in matrix.values.as_chunks::<WIDTH>().0.chunks_exact(matrix.rows).enumerate() {
+    for panel in panels {
+        let rows = &matrix.values.as_chunks::<WIDTH>().0[panel * matrix.rows..][..matrix.rows];
         for (tile, starts) in starts.chunks(SITES).enumerate() {
-            let sums = product_tile::<S, SITES, WIDTH>(simd, values, starts, runs, rows);
+            let sums = product_tile::<S, V, SITES, WIDTH>(simd, values, starts, runs, rows);
             for (site, sums) in sums[..starts.len()].iter().enumerate() {
                 for (column, sum) in sums.iter().enumerate() {
                     sink(tile * SITES + site, panel * WIDTH + column, sum.load(simd));
@@ -199,7 +242,7 @@ fn product_tiles<S: Simd, const SITES: usize, const WIDTH: usize>(
 
 /// The products of up to `SITES` windows with one panel.
 #[inline(always)]
-fn product_tile<S: Simd, const SITES: usize, const WIDTH: usize>(
+fn product_tile<S: Simd, V: Sum<S>, const SITES: usize, const WIDTH: usize>(
     simd: S,
     values: &[f32],
     starts: &[usize],
@@ -214,14 +257,17 @@ fn product_tile<S: Simd, const SITES: usize, const WIDTH: usize>(
         windows[site] = &values[starts[site.min(starts.len() - 1)]..][..span];
     }
     // Constant bounds are what keeps the tile in registers.
-    let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; SITES];
+    let mut sums = [[V::splat(simd, 0.0); WIDTH]; SITES];
     for run in 0..runs.count {
         let rows = &panel[run * runs.length..][..runs.length];
-        for (row, index) in rows.iter().zip(run * runs.step..span) {
+        // Said once here, this spares the loop its checks.
+        let first = run * runs.step;
+        assert!(runs.length > 0 && first <= span && runs.length <= span - first);
+        for (row, index) in rows.iter().zip(first..) {
             for site in 0..SITES {
-                let value = f32x16::splat(simd, windows[site][index]);
+                let value = V::splat(simd, windows[site][index]);
                 for column in 0..WIDTH {
-                    sums[site][column] = row[column].load(simd).mul_add(value, sums[site][column]);
+                    sums[site][column] = V::first_of(simd, &row[column]).mul_add(value, sums[site][column]);
                 }
             }
         }
@@ -232,16 +278,23 @@ fn product_tile<S: Simd, const SITES: usize, const WIDTH: usize>(
 /// A copy of a tile that may be indexed freely. One variable index into the tile itself would move it out of the
 /// registers, which halves the speed of the loop that sums it.
 #[inline(always)]
-pub fn stored<S: Simd, const ROWS: usize, const WIDTH: usize>(
-    tile: [[f32x16<S>; WIDTH]; ROWS],
+pub fn stored<S: Simd, V: Sum<S>, const ROWS: usize, const WIDTH: usize>(
+    tile: [[V; WIDTH]; ROWS],
 ) -> [[Lanes; WIDTH]; ROWS] {
     let mut copy = [[Lanes::default(); WIDTH]; ROWS];
     for row in 0..ROWS {
         for column in 0..WIDTH {
-            copy[row][column] = tile[row][column].into();
+            copy[row][column] = tile[row][column].whole();
         }
     }
     copy
+}
+
+/// A row of whole vectors for each site, of which so many columns count.
+#[derive(Clone, Copy)]
+pub struct Factors<'a> {
+    pub rows: &'a [Lanes],
+    pub columns: usize,
 }
 
 /// Adds to `total`, a row for each value of a window, every site's window times its row of `factors`.
@@ -251,61 +304,68 @@ pub fn accumulate_outer<S: Simd>(
     values: &[f32],
     starts: &[usize],
     runs: Runs,
-    factors: &[Lanes],
+    Factors { rows, columns }: Factors,
     total: &mut [Lanes],
 ) {
     /// So many sites stay in the first-level cache while all rows pass over them.
     const SITES: usize = 128;
-    let vectors = factors.len() / starts.len();
-    for (starts, factors) in starts.chunks(SITES).zip(factors.chunks(SITES * vectors)) {
+    let vectors = columns.div_ceil(LANES);
+    for (starts, factors) in starts.chunks(SITES).zip(rows.chunks(SITES * vectors)) {
+        let (windows, all) = (Windows { values, starts, runs }, 0..vectors);
         if !has_wide_registers(simd) || runs.length <= 6 {
-            outer_tiles::<S, 6, 1>(simd, values, starts, runs, factors, total);
+            let whole = vectors - usize::from(ends_in_one_register(simd, columns));
+            outer_tiles::<S, f32x16<S>, 6, 1>(simd, windows, factors, 0..whole, total);
+            outer_tiles::<S, Pack<S>, 10, 1>(simd, windows, factors, whole..vectors, total);
         } else if vectors.is_multiple_of(4) {
-            outer_tiles::<S, 6, 4>(simd, values, starts, runs, factors, total);
+            outer_tiles::<S, f32x16<S>, 6, 4>(simd, windows, factors, all, total);
         } else if vectors.is_multiple_of(3) {
-            outer_tiles::<S, 8, 3>(simd, values, starts, runs, factors, total);
+            outer_tiles::<S, f32x16<S>, 8, 3>(simd, windows, factors, all, total);
         } else if vectors.is_multiple_of(2) {
-            outer_tiles::<S, 8, 2>(simd, values, starts, runs, factors, total);
+            outer_tiles::<S, f32x16<S>, 8, 2>(simd, windows, factors, all, total);
         } else if runs.length.is_multiple_of(16) {
-            outer_tiles::<S, 16, 1>(simd, values, starts, runs, factors, total);
+            outer_tiles::<S, f32x16<S>, 16, 1>(simd, windows, factors, all, total);
         } else if runs.length.next_multiple_of(10) < runs.length.next_multiple_of(12) {
-            outer_tiles::<S, 10, 1>(simd, values, starts, runs, factors, total);
+            outer_tiles::<S, f32x16<S>, 10, 1>(simd, windows, factors, all, total);
         } else {
-            outer_tiles::<S, 12, 1>(simd, values, starts, runs, factors, total);
+            outer_tiles::<S, f32x16<S>, 12, 1>(simd, windows, factors, all, total);
         }
     }
 }
 
+/// For the vectors `part` of each row.
 #[inline(always)]
-fn outer_tiles<S: Simd, const ROWS: usize, const WIDTH: usize>(
+fn outer_tiles<S: Simd, V: Sum<S>, const ROWS: usize, const WIDTH: usize>(
     simd: S,
-    values: &[f32],
-    starts: &[usize],
-    runs: Runs,
+    Windows { values, starts, runs }: Windows,
     factors: &[Lanes],
+    part: Range<usize>,
     total: &mut [Lanes],
 ) {
+    if part.is_empty() {
+        return;
+    }
     let vectors = factors.len() / starts.len();
     for run in 0..runs.count {
         for fresh in (0..runs.length).step_by(ROWS) {
             // A short last tile overlaps the one before, so that only a run shorter than a tile is read past.
             let first = fresh.min(runs.length.saturating_sub(ROWS));
             let values = &values[run * runs.step + first..];
-            for panel in (0..vectors).step_by(WIDTH) {
-                let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
+            for panel in part.clone().step_by(WIDTH) {
+                let mut sums = [[V::splat(simd, 0.0); WIDTH]; ROWS];
                 for (&start, factors) in starts.iter().zip(factors.chunks_exact(vectors)) {
                     let (window, factors) = (&values[start..start + ROWS], &factors[panel..panel + WIDTH]);
                     for row in 0..ROWS {
-                        let value = f32x16::splat(simd, window[row]);
+                        let value = V::splat(simd, window[row]);
                         for column in 0..WIDTH {
-                            sums[row][column] = factors[column].load(simd).mul_add(value, sums[row][column]);
+                            sums[row][column] = V::first_of(simd, &factors[column]).mul_add(value, sums[row][column]);
                         }
                     }
                 }
                 for row in 0..ROWS {
                     if (fresh..runs.length).contains(&(first + row)) {
                         for column in 0..WIDTH {
-                            total[(run * runs.length + first + row) * vectors + panel + column].add(sums[row][column]);
+                            let total = &mut total[(run * runs.length + first + row) * vectors + panel + column];
+                            (V::first_of(simd, total) + sums[row][column]).store_slice(&mut total.0[..V::LEN]);
                         }
                     }
                 }

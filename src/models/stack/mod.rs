@@ -15,6 +15,7 @@ mod narrow;
 mod packed;
 #[cfg(test)]
 mod reference;
+mod square;
 #[cfg(test)]
 pub mod tests;
 mod winograd;

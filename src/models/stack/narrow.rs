@@ -51,8 +51,7 @@ impl Narrow {
     }
 
     #[inline(always)]
-    fn multiply<S: Simd>(&self, simd: S, padded: &[f32], sums: &mut [Lanes]) {
-        const SITES: usize = 4;
+    fn multiply<S: Simd, const SITES: usize>(&self, simd: S, padded: &[f32], sums: &mut [Lanes]) {
         for (starts, sums) in self.starts.chunks(SITES).zip(sums.chunks_mut(SITES)) {
             // A short last tile repeats its last site.
             let starts: [usize; SITES] = std::array::from_fn(|site| starts[site.min(sums.len() - 1)]);
@@ -124,7 +123,11 @@ impl Narrow {
 impl Convolution for Narrow {
     fn apply(&self, padded: &[f32], samples: usize) -> Buffer {
         let mut output = Buffer::uncleared(samples * self.shape.output_sites());
-        dispatch!(simd::level(), simd => self.multiply(simd, padded, &mut output));
+        // As many sites at once as leave room in the registers.
+        dispatch!(simd::level(), simd => match kernels::has_wide_registers(simd) {
+            true => self.multiply::<_, 4>(simd, padded, &mut output),
+            false => self.multiply::<_, 2>(simd, padded, &mut output),
+        });
         output
     }
 

@@ -8,11 +8,12 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{dispatch, prelude::*};
 
 use super::buffer::Buffer;
 use super::convolution::{Convolution, Learning, Shape};
-use super::kernels::{self, Panels, Runs};
+use super::kernels::{self, Factors, Panels, Runs};
+use super::square::{Square, registers, transform, transposed};
 use crate::simd::{self, LANES, Lanes};
 
 /// The side of the kernels.
@@ -127,9 +128,11 @@ impl AtPoints<'_> {
         (blocks * vectors) | 1
     }
 
+    /// Where a block has its `side` x `side` points for the register that starts at this channel.
     #[inline(always)]
-    fn vector(&mut self, point: usize, block: usize, column: usize) -> &mut Lanes {
-        &mut self.values[point * Self::step(self.blocks, self.vectors) + block * self.vectors + column]
+    fn square(&self, side: usize, block: usize, channel: usize) -> Square {
+        let step = Self::step(self.blocks, self.vectors) * LANES;
+        Square { first: block * self.vectors * LANES + channel, down: side * step, across: step }
     }
 
     fn matrix(&mut self, point: usize) -> &mut [Lanes] {
@@ -166,7 +169,7 @@ impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Wino
 
     #[inline(always)]
     fn kernel_at_points<S: Simd>(simd: S, shape: &Shape, kernel: &[f32]) -> Vec<Panels> {
-        let zeros = |_| Panels::zeros(shape.channels, shape.vectors);
+        let zeros = |_| Panels::zeros(shape.channels, shape.layer.outputs);
         let mut at_points: Vec<Panels> = (0..POINTS * POINTS).map(zeros).collect();
         for channel in 0..shape.channels {
             for vector in 0..shape.vectors {
@@ -205,75 +208,80 @@ impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Wino
         })
     }
 
-    /// A site's last vector runs on into the next site. The products do not read those lanes.
+    /// A site's last register runs on into the next site. The products do not read those lanes.
     fn input_to_points(&self, padded: &[f32], points: &mut AtPoints) {
         let Shape { channels, padded_size, .. } = self.shape;
         dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
-            for vector in 0..points.vectors {
-                let padded = &padded[block.corner * channels + vector * LANES..];
+            for channel in registers(simd, channels) {
+                let from = Square::in_lattice(padded_size, channels, block.corner, channel);
+                let (to, values) = (points.square(POINTS, index, channel), Lanes::flat_mut(points.values));
                 transform(
                     simd,
                     &T::INPUT,
                     #[inline(always)]
-                    |row, column| kernels::load_at(simd, padded, (row * padded_size + column) * channels),
+                    |row, column| from.load(simd, padded, row, column),
                     #[inline(always)]
-                    |row, column, value| *points.vector(row * POINTS + column, index, vector) = value.into(),
+                    |row, column, value| to.store(values, row, column, value),
                 );
             }
         });
     }
 
     /// The transpose of [`Self::input_to_points`], without the noise. Spare lanes must be zero.
-    fn add_input_gradient(&self, points: &mut AtPoints, of_padded: &mut [f32]) {
+    fn add_input_gradient(&self, points: &AtPoints, of_padded: &mut [f32]) {
         let Shape { inputs, padded_size, .. } = self.shape;
+        let values = Lanes::flat(points.values);
         dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
-            for vector in 0..points.vectors {
-                let of_padded = &mut of_padded[block.corner * inputs + vector * LANES..];
+            for channel in registers(simd, inputs) {
+                let from = points.square(POINTS, index, channel);
+                let to = Square::in_lattice(padded_size, inputs, block.corner, channel);
                 transform(
                     simd,
                     &const { transposed(T::INPUT) },
                     #[inline(always)]
-                    |row, column| points.vector(row * POINTS + column, index, vector).load(simd),
+                    |row, column| from.load(simd, values, row, column),
                     #[inline(always)]
-                    |row, column, value| kernels::add_at(of_padded, (row * padded_size + column) * inputs, value),
+                    |row, column, value| to.store(of_padded, row, column, to.load(simd, of_padded, row, column) + value),
                 );
             }
         });
     }
 
-    fn output_from_points(&self, points: &mut AtPoints, output: &mut [Lanes]) {
-        let Shape { vectors, output_size, .. } = self.shape;
+    fn output_from_points(&self, points: &AtPoints, output: &mut [f32]) {
+        let (lanes, values) = (self.shape.vectors * LANES, Lanes::flat(points.values));
         dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
-            for vector in 0..vectors {
-                let output = &mut output[block.site * vectors + vector..];
+            for channel in registers(simd, lanes) {
+                let from = points.square(POINTS, index, channel);
+                let to = Square::in_lattice(self.shape.output_size, lanes, block.site, channel);
                 transform(
                     simd,
                     &T::BACK,
                     #[inline(always)]
-                    |row, column| points.vector(row * POINTS + column, index, vector).load(simd),
+                    |row, column| from.load(simd, values, row, column),
                     #[inline(always)]
-                    |row, column, value| output[(row * output_size + column) * vectors] = value.into(),
+                    |row, column, value| to.store(output, row, column, value),
                 );
             }
         });
     }
 
     /// The transpose of [`Self::output_from_points`]. A site that two blocks hold counts in the first.
-    fn output_gradient_to_points(&self, of_output: &[Lanes], points: &mut AtPoints) {
-        let Shape { vectors, output_size, .. } = self.shape;
+    fn output_gradient_to_points(&self, of_output: &[f32], points: &mut AtPoints) {
+        let Shape { ref layer, vectors, output_size, .. } = self.shape;
         dispatch!(simd::level(), simd => for (index, block) in self.blocks[..points.blocks].iter().enumerate() {
-            for vector in 0..vectors {
-                let of_output = &of_output[block.site * vectors + vector..];
+            for channel in registers(simd, layer.outputs) {
+                let from = Square::in_lattice(output_size, vectors * LANES, block.site, channel);
+                let (to, values) = (points.square(POINTS, index, channel), Lanes::flat_mut(points.values));
                 transform(
                     simd,
                     &const { transposed(T::BACK) },
                     #[inline(always)]
                     |row, column| match row < block.repeated_rows || column < block.repeated_columns {
-                        true => f32x16::splat(simd, 0.0),
-                        false => of_output[(row * output_size + column) * vectors].load(simd),
+                        true => simd::splat(simd, 0.0),
+                        false => from.load(simd, of_output, row, column),
                     },
                     #[inline(always)]
-                    |row, column, value| *points.vector(row * POINTS + column, index, vector) = value.into(),
+                    |row, column, value| to.store(values, row, column, value),
                 );
             }
         });
@@ -296,14 +304,13 @@ impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Conv
             self.input_to_points(padded, &mut inputs);
             multiply(&mut inputs, &self.kernel, self.shape.channels, &mut outputs);
             let mut output = Buffer::uncleared(samples * self.shape.output_sites() * self.shape.vectors);
-            self.output_from_points(&mut outputs, &mut output);
+            self.output_from_points(&outputs, Lanes::flat_mut(&mut output));
             output
         })
     }
 
     fn transposed(&self) -> Vec<Panels> {
-        let inputs = self.shape.inputs;
-        let rows: Vec<_> = (0..inputs.next_multiple_of(LANES)).map(|row| (row < inputs).then_some(row)).collect();
+        let rows: Vec<_> = (0..self.shape.inputs).map(Some).collect();
         self.kernel.iter().map(|matrix| matrix.transposed(&rows)).collect()
     }
 
@@ -331,77 +338,22 @@ impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Conv
     fn backward(&self, of_output: &[Lanes], learning: Option<Learning>, transposed: Option<&[Panels]>) -> Buffer {
         let Shape { ref layer, inputs, channels, vectors, .. } = self.shape;
         self.with_room(self.blocks(self.shape.samples_in(of_output)).len(), |mut at_input, mut at_output| {
-            self.output_gradient_to_points(of_output, &mut at_output);
+            self.output_gradient_to_points(Lanes::flat(of_output), &mut at_output);
             if let Some(Learning { padded, gradient }) = learning {
                 self.input_to_points(padded, &mut at_input);
                 let starts = at_input.row_starts();
                 for (point, total) in gradient.chunks_exact_mut(channels * vectors).enumerate() {
                     let values = Lanes::flat(at_input.matrix(point));
-                    kernels::add_outer(values, &starts, Runs::single(channels), at_output.matrix(point), total);
+                    let factors = Factors { rows: at_output.matrix(point), columns: layer.outputs };
+                    kernels::add_outer(values, &starts, Runs::single(channels), factors, total);
                 }
             }
             let Some(transposed) = transposed else { return Buffer::default() };
             let mut at_input = AtPoints { vectors: inputs.div_ceil(LANES), ..at_input };
             multiply(&mut at_output, transposed, layer.outputs, &mut at_input);
             let mut of_padded = self.shape.zero_input_gradient(of_output);
-            self.add_input_gradient(&mut at_input, Lanes::flat_mut(&mut of_padded));
+            self.add_input_gradient(&at_input, Lanes::flat_mut(&mut of_padded));
             of_padded
         })
     }
-}
-
-const fn transposed<const ROWS: usize, const COLUMNS: usize>(matrix: [[f32; COLUMNS]; ROWS]) -> [[f32; ROWS]; COLUMNS] {
-    let (mut transposed, mut index) = ([[0.0; ROWS]; COLUMNS], 0);
-    while index < ROWS * COLUMNS {
-        transposed[index % COLUMNS][index / COLUMNS] = matrix[index / COLUMNS][index % COLUMNS];
-        index += 1;
-    }
-    transposed
-}
-
-/// Applies `matrix` along both directions of a square of vectors, which is read and written by row and column.
-#[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant bounds let the compiler unroll the loops")]
-fn transform<S: Simd, const FROM: usize, const TO: usize>(
-    simd: S,
-    matrix: &[[f32; FROM]; TO],
-    mut read: impl FnMut(usize, usize) -> f32x16<S>,
-    mut write: impl FnMut(usize, usize, f32x16<S>),
-) {
-    let mut line = [f32x16::splat(simd, 0.0); FROM];
-    let mut halfway = [[f32x16::splat(simd, 0.0); TO]; FROM];
-    for row in 0..FROM {
-        for column in 0..FROM {
-            line[column] = read(row, column);
-        }
-        halfway[row] = times(simd, matrix, line);
-    }
-    for column in 0..TO {
-        for row in 0..FROM {
-            line[row] = halfway[row][column];
-        }
-        let done = times(simd, matrix, line);
-        for row in 0..TO {
-            write(row, column, done[row]);
-        }
-    }
-}
-
-/// The matrix is a constant wherever this is inlined, so its zeros cost nothing.
-#[inline(always)]
-fn times<S: Simd, const FROM: usize, const TO: usize>(
-    simd: S,
-    matrix: &[[f32; FROM]; TO],
-    line: [f32x16<S>; FROM],
-) -> [f32x16<S>; TO] {
-    // Unlike 0, adding -0 changes no number, so the compiler leaves the first addition out.
-    let mut sums = [f32x16::splat(simd, -0.0); TO];
-    for to in 0..TO {
-        for from in 0..FROM {
-            if matrix[to][from] != 0.0 {
-                sums[to] = line[from].mul_add(matrix[to][from], sums[to]);
-            }
-        }
-    }
-    sums
 }
