@@ -7,12 +7,13 @@ use burn::backend::flex::FlexTensor;
 use burn::prelude::*;
 use fearless_simd::dispatch;
 use itertools::izip;
+use rayon::prelude::*;
 
 use super::adam::{AdamStep, Learned};
 use super::autodiff::Pullback;
 use super::noise::Normals;
 use super::operations::{Operations, rows, values};
-use super::stack::{Pass, Side, SideValues, Stack, WantedGradients};
+use super::stack::{Pass, Side, SideValues, Stack, WEIGHTS_PER_THREAD, WantedGradients};
 use crate::simd;
 
 /// A tensor's values in order, without a copy if they lie so already.
@@ -69,14 +70,18 @@ impl Operations for Flex {
         let (mut tensors, device) = ([weights, average, first, second], gradient.device());
         // Taking a tensor out of its place lets it be changed where it lies, unless a graph still holds it.
         let mut numbers = tensors.each_mut().map(|tensor| values(std::mem::replace(*tensor, gradient.clone())));
-        let ([weights, averages, firsts, seconds], gradient) = (&mut numbers, InOrder::of(&gradient));
-        dispatch!(simd::level(), _simd => {
-            for (weight, average, first, second, slope) in izip!(weights, averages, firsts, seconds, gradient.values()) {
-                *first = first_decay * *first + (1.0 - first_decay) * slope;
-                *second = second_decay * *second + (1.0 - second_decay) * slope * slope;
-                *weight -= rate * *first / (second.sqrt() + floor);
-                *average = *weight + inertia * (*average - *weight);
-            }
+        let [weights, averages, firsts, seconds] = numbers.each_mut().map(|all| all.par_chunks_mut(WEIGHTS_PER_THREAD));
+        let gradient = InOrder::of(&gradient);
+        let pieces = (weights, averages, firsts, seconds, gradient.values().par_chunks(WEIGHTS_PER_THREAD));
+        pieces.into_par_iter().for_each(|(weights, averages, firsts, seconds, slopes)| {
+            dispatch!(simd::level(), _simd => {
+                for (weight, average, first, second, slope) in izip!(weights, averages, firsts, seconds, slopes) {
+                    *first = first_decay * *first + (1.0 - first_decay) * slope;
+                    *second = second_decay * *second + (1.0 - second_decay) * slope * slope;
+                    *weight -= rate * *first / (second.sqrt() + floor);
+                    *average = *weight + inertia * (*average - *weight);
+                }
+            });
         });
         for (tensor, numbers) in tensors.into_iter().zip(numbers) {
             *tensor = rows(numbers, 1, &device).squeeze_dim(0);

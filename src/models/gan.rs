@@ -215,11 +215,11 @@ impl Family for Gan {
         Box::new(move |learner, (), rng| {
             let (angles, temperatures) = data.batch(batch, rng);
             let real = if self.vectors { B::unit_vectors(angles) } else { angles / TAU };
-            let generator = learner.networks(is_generator);
+            let generator = learner.learning(is_generator);
             let fake = self.generate(&generator, data.size, &temperatures, rng);
             let mut losses = self.train_critics(learner, real, fake.clone().inner(), &temperatures, rng);
 
-            let critics = learner.networks(|_| false);
+            let critics = learner.networks(|name| !is_generator(name));
             let logits = DISCRIMINATOR.judge(self, &critics, fake.clone(), Some(&temperatures), rng);
             let mut total = B::mean_penalty(Penalty::Verdict { real: batch }, 1.0, logits);
             losses.push(("generator".into(), total.clone().inner()));
@@ -233,7 +233,7 @@ impl Family for Gan {
                 total =
                     total + self.temperature_surprise(&critics, fake, &temperatures, self.gamma, &mut auxiliary_rng);
             }
-            learner.descend(total, &generator);
+            learner.descend(total, generator);
             losses
         })
     }
@@ -292,7 +292,7 @@ impl Gan {
         temperatures: &Temperatures<B>,
         rng: &mut Stream,
     ) -> Losses<B> {
-        let networks = learner.networks(|name| !is_generator(name));
+        let networks = learner.learning(|name| !is_generator(name));
         let (both, twice) = (B::one_above_the_other(real.clone(), fake.clone()), temperatures.twice());
         let logits = DISCRIMINATOR.judge(self, &networks, Tensor::from_inner(both.clone()), Some(&twice), rng);
         // The usual loss is the sum of two means, one over each half.
@@ -303,7 +303,7 @@ impl Gan {
             AuxiliaryData::Both => (both, &twice),
         };
         let auxiliary = self.temperature_surprise(&networks, Tensor::from_inner(spins), temperatures, 1.0, rng);
-        learner.descend(discriminator.clone() + auxiliary.clone(), &networks);
+        learner.descend(discriminator.clone() + auxiliary.clone(), networks);
         vec![(JUDGING.into(), discriminator.inner()), ("auxiliary".into(), auxiliary.inner())]
     }
 }

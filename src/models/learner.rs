@@ -1,5 +1,7 @@
 //! Networks under training, on their device.
 
+use std::collections::HashMap;
+
 use burn::backend::Autodiff;
 use burn::prelude::*;
 
@@ -26,21 +28,30 @@ impl<B: Operations> Learner<B> {
         Self { blueprints, learned, decay_rates, learning_rate: 0.0 }
     }
 
-    /// The networks as they are now. Those whose name `learns` get a gradient; no other's is computed.
-    pub fn networks(&self, learns: impl Fn(&str) -> bool) -> Networks<Autodiff<B>> {
-        let network = |(blueprint, learned): (&Blueprint, &Learned<Tensor<B, 1>>)| {
-            let weights = Tensor::from_inner(learned.weights.clone());
-            let weights = if learns(blueprint.name) { weights.require_grad() } else { weights };
-            Network { name: blueprint.name, stack: blueprint.stack.clone(), weights }
+    /// Some of the networks, as they are now. They get no gradient.
+    pub fn networks(&self, is_wanted: impl Fn(&str) -> bool) -> Networks<Autodiff<B>> {
+        let wanted = self.blueprints.iter().zip(&self.learned).filter(|(blueprint, _)| is_wanted(blueprint.name));
+        let network = |(blueprint, learned): (&Blueprint, &Learned<Tensor<B, 1>>)| Network {
+            name: blueprint.name,
+            stack: blueprint.stack.clone(),
+            weights: Tensor::from_inner(learned.weights.clone()),
         };
-        Networks(self.blueprints.iter().zip(&self.learned).map(network).collect())
+        Networks(wanted.map(network).collect())
     }
 
-    /// One step of Adam on `loss`, for those of `networks` that learn.
-    pub fn descend(&mut self, loss: Tensor<Autodiff<B>, 1>, networks: &Networks<Autodiff<B>>) {
+    /// Some of the networks, with gradients, for [`Self::descend`].
+    pub fn learning(&self, is_wanted: impl Fn(&str) -> bool) -> Networks<Autodiff<B>> {
+        let learning = |network: Network<_>| Network { weights: network.weights.require_grad(), ..network };
+        Networks(self.networks(is_wanted).0.into_iter().map(learning).collect())
+    }
+
+    /// One step of Adam on `loss`. It takes the networks, since weights that are held elsewhere would be copied.
+    pub fn descend(&mut self, loss: Tensor<Autodiff<B>, 1>, networks: Networks<Autodiff<B>>) {
         let mut gradients = loss.backward();
-        for ((network, blueprint), learned) in networks.0.iter().zip(&self.blueprints).zip(&mut self.learned) {
-            let Some(gradient) = network.weights.grad_remove(&mut gradients) else { continue };
+        let gradient = |network: Network<_>| Some((network.name, network.weights.grad_remove(&mut gradients)?));
+        let mut gradients: HashMap<_, _> = networks.0.into_iter().filter_map(gradient).collect();
+        for (blueprint, learned) in self.blueprints.iter().zip(&mut self.learned) {
+            let Some(gradient) = gradients.remove(blueprint.name) else { continue };
             let step = AdamStep::next(learned, blueprint, self.learning_rate, self.decay_rates);
             B::adam(learned, gradient, step);
             learned.steps += 1;

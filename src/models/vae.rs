@@ -79,7 +79,7 @@ impl Family for Vae {
         let data = data.upload::<B>(false, device);
         Box::new(move |learner, (), rng| {
             let (angles, temperatures) = data.batch(batch, rng);
-            let (turns, networks) = (Tensor::<Autodiff<B>, 2>::from_inner(angles / TAU), learner.networks(|_| true));
+            let (turns, networks) = (Tensor::<Autodiff<B>, 2>::from_inner(angles / TAU), learner.learning(|_| true));
             let side = temperatures.as_side();
             let encoded = networks.get(HEAD).apply(networks.get(TRUNK).apply(turns.clone(), side.clone()), side);
             let [mean, log_width] = [0, self.latent].map(|first| encoded.clone().narrow(1, first, self.latent));
@@ -90,7 +90,7 @@ impl Family for Vae {
             let [mean, log_width] = decoder.split(decoded);
             let reconstruction = gaussian_surprise(turns.clone(), mean.clone(), log_width.clone()).sum_dim(1).mean();
             let energy = (energy(turns, size) - energy(gaussian(mean, log_width, rng), size)).square().mean();
-            learner.descend(reconstruction.clone() + divergence.clone() + energy.clone(), &networks);
+            learner.descend(reconstruction.clone() + divergence.clone() + energy.clone(), networks);
             vec![
                 ("reconstruction".into(), reconstruction.inner()),
                 ("divergence".into(), divergence.inner()),

@@ -13,8 +13,8 @@ use rayon::prelude::*;
 use super::buffer::Buffer;
 use super::convolution::Learning;
 use super::kernels::{self, Panels, SLACK};
-use super::packed::{Chunks, Given, PackedLayer, chunks, unrolled};
-use super::{Output, SideValues, Stack, TINY};
+use super::packed::{Chunks, Given, PackedLayer, chunks, output_chunks, unrolled};
+use super::{Output, SideValues, Stack, TINY, WEIGHTS_PER_THREAD};
 use crate::simd::{self, LANES, Lanes};
 
 /// A tile has about this many sites, so that it stays in the second-level cache.
@@ -23,6 +23,11 @@ const MOST_TILE_SAMPLES: usize = 32;
 const MOST_SHARDS: usize = 8;
 /// About so many weights' gradients fit the second-level cache.
 const WEIGHTS_AT_ONCE: usize = 1 << 18;
+
+/// How many of a stack's layers a thread packs or unpacks at least. Only many weights repay waking another thread.
+fn least_layers(weights: &[f32]) -> usize {
+    if weights.len() < WEIGHTS_PER_THREAD { usize::MAX } else { 1 }
+}
 
 /// One application of a stack to a batch.
 pub struct Pass {
@@ -66,9 +71,14 @@ impl Gradients {
             self.layers = next.layers;
             return;
         }
-        dispatch!(simd::level(), simd => for (total, part) in self.layers.iter_mut().zip(&next.layers) {
-            total.iter_mut().zip(part).for_each(|(total, part)| total.add(part.load(simd)));
-        });
+        let vectors = WEIGHTS_PER_THREAD / LANES;
+        for (total, part) in self.layers.iter_mut().zip(&next.layers) {
+            total.par_chunks_mut(vectors).zip(part.par_chunks(vectors)).for_each(|(total, part)| {
+                dispatch!(simd::level(), simd => for (total, part) in total.iter_mut().zip(part) {
+                    total.add(part.load(simd));
+                });
+            });
+        }
     }
 }
 
@@ -92,13 +102,15 @@ impl Pass {
         let samples = input.len() / stack.input.len();
         let sites = stack.layers.iter().map(|(layer, _)| layer.size.pow(2)).max().unwrap_or(1);
         let tile = (TILE_SITES / sites).clamp(1, MOST_TILE_SAMPLES);
-        let mut layers: Vec<PackedLayer> = Vec::new();
-        for (layer, parameters) in &stack.layers {
-            let (takes, shift) = layers
-                .last()
-                .map_or((chunks(0..stack.input.channels), side.shift), |last| (last.gives.clone(), [0, 0]));
-            layers.push(PackedLayer::new(layer, parameters, takes, weights, shift, tile));
-        }
+        let pack = |index: usize| {
+            let (takes, shift) = match index.checked_sub(1) {
+                Some(before) => (output_chunks(&stack.layers[before].0), [0, 0]),
+                None => (chunks(0..stack.input.channels), side.shift),
+            };
+            let (layer, parameters) = &stack.layers[index];
+            PackedLayer::new(layer, parameters, takes, weights, shift, tile)
+        };
+        let layers = (0..stack.layers.len()).into_par_iter().with_min_len(least_layers(weights)).map(pack).collect();
         side.noise.extend([0.0; SLACK]);
         let mut pass = Self { stack: stack.clone(), side, samples, tile, layers, tiles: Vec::new() };
         let mut output = vec![0.0; samples * stack.output_count()];
@@ -190,7 +202,8 @@ impl Pass {
     pub fn backward(&self, weights: &[f32], upstream: &[f32], wanted: WantedGradients) -> (Vec<f32>, Vec<f32>) {
         let transpose =
             |(index, layer): (usize, &PackedLayer)| (index > 0 || wanted.input).then(|| layer.convolution.transposed());
-        let transposed: Vec<Option<Vec<Panels>>> = self.layers.iter().enumerate().map(transpose).collect();
+        let layers = self.layers.par_iter().with_min_len(least_layers(weights));
+        let transposed: Vec<Option<Vec<Panels>>> = layers.clone().enumerate().map(transpose).collect();
         let per_shard = self.tiles.len().div_ceil(MOST_SHARDS).max(2);
         let shards: Vec<Range<usize>> = (0..self.tiles.len())
             .step_by(per_shard)
@@ -203,10 +216,15 @@ impl Pass {
         for shards in shards.chunks(at_once) {
             shards.par_iter().map(run).collect::<Vec<_>>().into_iter().for_each(|shard| total.add(shard));
         }
-        let mut of_weights = vec![0.0; if wanted.weights { weights.len() } else { 0 }];
-        for (layer, gradient) in self.layers.iter().zip(&total.layers) {
-            layer.unpack_gradient(gradient, &mut of_weights);
+        if !wanted.weights {
+            return (Vec::new(), total.input);
         }
+        let mut of_weights = vec![0.0; weights.len()];
+        let (mut rest, mut parts) = (&mut of_weights[..], Vec::new());
+        for (_, parameters) in &self.stack.layers {
+            parts.extend(rest.split_off_mut(..parameters.shift.end - parameters.kernel.start));
+        }
+        layers.zip(&total.layers).zip(parts).for_each(|((layer, packed), part)| layer.unpack_gradient(packed, part));
         (of_weights, total.input)
     }
 

@@ -39,7 +39,7 @@ fn ends_in_one_register<S: Simd>(simd: S, columns: usize) -> bool {
 }
 
 /// What a tile sums in: whole vectors, or only the first register of each.
-pub trait Sum<S: Simd>: SimdFloat<S, Element = f32> {
+pub trait Accumulator<S: Simd>: SimdFloat<S, Element = f32> {
     #[inline(always)]
     fn first_of(simd: S, vector: &Lanes) -> Self {
         Self::from_slice(simd, &vector.0[..Self::LEN])
@@ -54,12 +54,12 @@ pub trait Sum<S: Simd>: SimdFloat<S, Element = f32> {
     }
 }
 
-impl<S: Simd, V: SimdFloat<S, Element = f32>> Sum<S> for V {}
+impl<S: Simd, V: SimdFloat<S, Element = f32>> Accumulator<S> for V {}
 
 /// A matrix whose columns are cut into panels, each as wide as the registers allow.
 pub struct Panels {
     rows: usize,
-    /// Those that count, and the vectors that hold them.
+    /// Without the spare lanes of a row's last vector.
     columns: usize,
     vectors: usize,
     width: usize,
@@ -220,7 +220,7 @@ struct Windows<'a> {
 }
 
 #[inline(always)]
-fn product_tiles<S: Simd, V: Sum<S>, const SITES: usize, const WIDTH: usize>(
+fn product_tiles<S: Simd, V: Accumulator<S>, const SITES: usize, const WIDTH: usize>(
     simd: S,
     Windows { values, starts, runs }: Windows,
     matrix: &Panels,
@@ -242,7 +242,7 @@ fn product_tiles<S: Simd, V: Sum<S>, const SITES: usize, const WIDTH: usize>(
 
 /// The products of up to `SITES` windows with one panel.
 #[inline(always)]
-fn product_tile<S: Simd, V: Sum<S>, const SITES: usize, const WIDTH: usize>(
+fn product_tile<S: Simd, V: Accumulator<S>, const SITES: usize, const WIDTH: usize>(
     simd: S,
     values: &[f32],
     starts: &[usize],
@@ -278,7 +278,7 @@ fn product_tile<S: Simd, V: Sum<S>, const SITES: usize, const WIDTH: usize>(
 /// A copy of a tile that may be indexed freely. One variable index into the tile itself would move it out of the
 /// registers, which halves the speed of the loop that sums it.
 #[inline(always)]
-pub fn stored<S: Simd, V: Sum<S>, const ROWS: usize, const WIDTH: usize>(
+pub fn stored<S: Simd, V: Accumulator<S>, const ROWS: usize, const WIDTH: usize>(
     tile: [[V; WIDTH]; ROWS],
 ) -> [[Lanes; WIDTH]; ROWS] {
     let mut copy = [[Lanes::default(); WIDTH]; ROWS];
@@ -334,7 +334,7 @@ pub fn accumulate_outer<S: Simd>(
 
 /// For the vectors `part` of each row.
 #[inline(always)]
-fn outer_tiles<S: Simd, V: Sum<S>, const ROWS: usize, const WIDTH: usize>(
+fn outer_tiles<S: Simd, V: Accumulator<S>, const ROWS: usize, const WIDTH: usize>(
     simd: S,
     Windows { values, starts, runs }: Windows,
     factors: &[Lanes],

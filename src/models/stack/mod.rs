@@ -30,6 +30,9 @@ pub use gated::{GatedStack, Workspace};
 #[cfg(feature = "gpu")]
 pub use gpu::{GpuPass, GpuSide};
 
+/// Work that passes once over the weights is shared among threads in pieces of about this many.
+pub const WEIGHTS_PER_THREAD: usize = 1 << 16;
+
 /// The slope of the leaky ReLU below zero.
 const LEAK: f32 = 0.2;
 /// Keeps the normalisation of a zero vector finite.

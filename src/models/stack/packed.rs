@@ -20,6 +20,11 @@ pub fn chunks(channels: Range<usize>) -> Chunks {
     channels.clone().step_by(LANES).map(|first| first..channels.end.min(first + LANES)).collect()
 }
 
+/// Those of a layer's output. Its squares, if it gives any, start on a new vector.
+pub fn output_chunks(layer: &Layer) -> Chunks {
+    [chunks(0..layer.outputs), chunks(layer.outputs..layer.gives().channels)].concat()
+}
+
 /// Calls `work` with a site's `chunks`. It is compiled apart for one and for two, where a loop over them would cost
 /// more than its body.
 #[inline(always)]
@@ -66,7 +71,7 @@ impl PackedLayer {
         shift: [usize; 2],
         tile: usize,
     ) -> Self {
-        let (outputs, shape) = (chunks(0..layer.outputs), Shape::new(layer, parameters, tile));
+        let shape = Shape::new(layer, parameters, tile);
         let (vectors, affine) = (shape.vectors, &weights[parameters.bias.start..parameters.shift.end]);
         let affine = affine.chunks(layer.outputs).flat_map(|row| row.chunks(LANES)).map(Lanes::padded).collect();
 
@@ -76,7 +81,7 @@ impl PackedLayer {
         let sources = itertools::iproduct!(&rows, &columns)
             .map(|(row, column)| Some((row.0? * from + column.0?, row.1? * layer.size + column.1?)));
         Self {
-            gives: [outputs, chunks(layer.outputs..layer.gives().channels)].concat(),
+            gives: output_chunks(layer),
             sources: sources.collect(),
             corners: Shape { tile: 1, ..shape.clone() }.starts(1),
             convolution: convolution::fastest(shape, &weights[parameters.kernel.clone()]),
@@ -208,11 +213,12 @@ impl PackedLayer {
         Lanes::zeros(self.convolution.gradient_len() + self.affine.len())
     }
 
-    /// Puts a gradient in the layout of [`Self::zero_gradient`] into the stack's flat one.
-    pub fn unpack_gradient(&self, packed: &[Lanes], flat: &mut [f32]) {
+    /// Puts a gradient in the layout of [`Self::zero_gradient`] into this layer's part of the stack's flat one.
+    pub fn unpack_gradient(&self, packed: &[Lanes], part: &mut [f32]) {
         let (kernel, affine) = packed.split_at(self.convolution.gradient_len());
-        self.convolution.unpack_gradient(kernel, &mut flat[self.parameters.kernel.clone()]);
-        kernels::unpack_rows(affine, self.layer.outputs, &mut flat[self.parameters.bias.start..]);
+        let (of_kernel, of_affine) = part.split_at_mut(self.parameters.kernel.len());
+        self.convolution.unpack_gradient(kernel, of_kernel);
+        kernels::unpack_rows(affine, self.layer.outputs, of_affine);
     }
 
     /// Adds to the weights' gradient if the layer learns, and returns the input's gradient if `transposed` is given.

@@ -3,7 +3,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::kernels::Sum;
+use super::kernels::Accumulator;
 use crate::simd::Pack;
 
 /// Where a square lies among flat values: its first register, and the steps to the next row and column.
@@ -28,7 +28,7 @@ impl Square {
     }
 
     #[inline(always)]
-    pub fn store<S: Simd, V: Sum<S>>(self, values: &mut [f32], row: usize, column: usize, register: V) {
+    pub fn store<S: Simd, V: Accumulator<S>>(self, values: &mut [f32], row: usize, column: usize, register: V) {
         let start = self.first + row * self.down + column * self.across;
         register.store_slice(&mut values[start..start + V::LEN]);
     }
@@ -54,7 +54,7 @@ pub const fn transposed<const ROWS: usize, const COLUMNS: usize>(
 /// Applies `matrix` along both directions of a square of vectors, which is read and written by row and column.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant bounds let the compiler unroll the loops")]
-pub fn transform<S: Simd, V: Sum<S>, const FROM: usize, const TO: usize>(
+pub fn transform<S: Simd, V: Accumulator<S>, const FROM: usize, const TO: usize>(
     simd: S,
     matrix: &[[f32; FROM]; TO],
     mut read: impl FnMut(usize, usize) -> V,
@@ -81,7 +81,7 @@ pub fn transform<S: Simd, V: Sum<S>, const FROM: usize, const TO: usize>(
 
 /// The matrix is a constant wherever this is inlined, so its zeros cost nothing.
 #[inline(always)]
-fn times<S: Simd, V: Sum<S>, const FROM: usize, const TO: usize>(
+fn times<S: Simd, V: Accumulator<S>, const FROM: usize, const TO: usize>(
     simd: S,
     matrix: &[[f32; FROM]; TO],
     line: [V; FROM],

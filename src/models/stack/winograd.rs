@@ -9,7 +9,9 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use fearless_simd::{dispatch, prelude::*};
+use rayon::prelude::*;
 
+use super::WEIGHTS_PER_THREAD;
 use super::buffer::Buffer;
 use super::convolution::{Convolution, Learning, Shape};
 use super::kernels::{self, Factors, Panels, Runs};
@@ -146,7 +148,7 @@ impl AtPoints<'_> {
 }
 
 thread_local! {
-    /// Room for the values at the points. Each is written before it is read, so it is never cleared.
+    /// Room for the values at the points. It is never cleared: a lane that is not written first is a spare one.
     static ROOM: RefCell<Vec<Lanes>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -311,7 +313,8 @@ impl<T: Scheme<POINTS, OUTPUTS>, const POINTS: usize, const OUTPUTS: usize> Conv
 
     fn transposed(&self) -> Vec<Panels> {
         let rows: Vec<_> = (0..self.shape.inputs).map(Some).collect();
-        self.kernel.iter().map(|matrix| matrix.transposed(&rows)).collect()
+        let least_points = WEIGHTS_PER_THREAD.div_ceil(self.shape.channels * self.shape.layer.outputs);
+        self.kernel.par_iter().with_min_len(least_points).map(|matrix| matrix.transposed(&rows)).collect()
     }
 
     /// The gradient is summed at the points, and taken back once.
