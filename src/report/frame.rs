@@ -20,10 +20,6 @@ pub struct Values {
 }
 
 impl Values {
-    pub fn of_numbers(numbers: Vec<f64>) -> Self {
-        Self { numbers, ..Self::default() }
-    }
-
     fn push(&mut self, cell: Cell) {
         let number = cell.number();
         if let Cell::Text(text) = cell {
@@ -36,7 +32,7 @@ impl Values {
     fn all(cell: &Cell, rows: usize) -> Self {
         let numbers = vec![cell.number(); rows];
         match cell {
-            Cell::Number(_) => Self::of_numbers(numbers),
+            Cell::Number(_) => Self { numbers, ..Self::default() },
             Cell::Text(word) => Self { numbers, texts: vec![Some(0); rows], words: [word.clone()].into() },
         }
     }

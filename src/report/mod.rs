@@ -14,7 +14,6 @@ mod maps;
 mod names;
 pub mod notes;
 mod page;
-mod pairing;
 mod plotting;
 mod section;
 mod selection;

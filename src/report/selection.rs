@@ -12,7 +12,7 @@ use super::plotting::Point;
 use super::study::Study;
 use crate::figures::{Reach, SIZE};
 use crate::formats::Cell;
-use crate::stage::Artifact;
+use crate::stage::{Artifact, SEED};
 use crate::stats::Estimate;
 use crate::text;
 
@@ -101,6 +101,12 @@ impl<'a> Selection<'a> {
     /// How many jobs have a value of this column that is not NaN.
     pub fn jobs_knowing(&self, column: &str) -> usize {
         self.filtered(column, |values, row| values.numbers[row].is_finite()).readings.len()
+    }
+
+    /// Whether some case has values of `y` from more than one seed, and `x` is not the seed.
+    pub fn has_several_seeds(&self, x: &str, y: &str) -> bool {
+        let knowing = self.filtered(y, |values, row| values.numbers[row].is_finite());
+        x != SEED && !knowing.readings.iter().map(Reading::whole_case).all_unique()
     }
 
     /// The rows whose cell in `column` passes. A job without that column keeps all its rows, and one without rows goes.

@@ -24,16 +24,23 @@ impl Plotter<'_> {
         reference: &Reference,
         cases: &IndexMap<Case, Selection>,
     ) -> Result<Vec<Curve>> {
-        let mut distinct = Vec::<Shared>::new();
-        for (case, rows) in cases {
+        let (mut distinct, [x, y]) = (Vec::<Shared>::new(), request.columns());
+        // A reference has a measured x of its own: `reference_energy` goes with `reference_magnetization`.
+        let own_x = match (request.is_x_measured, reference.y.strip_suffix(y)) {
+            (false, _) => x.to_owned(),
+            (true, Some(prefix)) => format!("{prefix}{x}"),
+            (true, None) => return Ok(Vec::new()),
+        };
+        for (case, rows) in cases.iter().filter(|(_, rows)| rows.has(&own_x)) {
             let rows = own_rows(rows, reference.rows.as_ref().or(request.plot.rows.as_ref()));
-            let Some(curve) = self.curve(request, &rows, &reference.y, self.study.names.word(&reference.label))? else {
-                continue;
-            };
-            match distinct.iter_mut().find(|shared| agree(&shared.curve, &curve)) {
+            let label = self.study.names.word(&reference.label);
+            let Some(curve) = self.curve(request, &rows, [&own_x, &reference.y], label)? else { continue };
+            let is_alike = if request.is_x_measured { coincide } else { agree };
+            match distinct.iter_mut().find(|shared| is_alike(&shared.curve, &curve)) {
                 None => {
                     distinct.push(Shared { curve: Curve { mark: reference.mark, ..curve }, cases: vec![case.clone()] })
                 }
+                Some(shared) if request.is_x_measured => shared.cases.push(case.clone()),
                 Some(shared) => {
                     let merged = shared.curve.points.iter().merge_by(&curve.points, |a, b| a.x <= b.x);
                     shared.curve.points = merged.dedup_by(|a, b| a.x == b.x).copied().collect();
@@ -95,6 +102,16 @@ impl Plotter<'_> {
 fn agree(one: &Curve, other: &Curve) -> bool {
     let pairs =
         one.points.iter().merge_join_by(&other.points, |a, b| a.x.total_cmp(&b.x)).filter_map(|pair| pair.both());
-    let same = pairs.map(|(a, b)| (a.y - b.y).abs() <= 1e-9 * a.y.abs()).collect_vec();
+    let same = pairs.map(|(a, b)| are_close(a.y, b.y)).collect_vec();
     !same.is_empty() && same.into_iter().all(|is_same| is_same)
+}
+
+/// Whether they have all their points in common.
+fn coincide(one: &Curve, other: &Curve) -> bool {
+    let mut pairs = one.points.iter().zip(&other.points);
+    one.points.len() == other.points.len() && pairs.all(|(a, b)| are_close(a.x, b.x) && are_close(a.y, b.y))
+}
+
+fn are_close(one: f64, other: f64) -> bool {
+    (one - other).abs() <= 1e-9 * one.abs()
 }

@@ -1,6 +1,7 @@
 //! From a plot's description and the rows of some jobs to charts.
 
 mod backdrop;
+mod measured;
 
 use std::collections::HashSet;
 
@@ -9,7 +10,6 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::names::{Case, Contrast, Names};
-use super::pairing::with_common_x;
 use super::plotting::{Axis, Chart, Curve, MOST_CURVES, Point};
 use super::selection::{Quantity, Repeated, Selection, a_few};
 use super::study::Study;
@@ -17,6 +17,8 @@ use super::tables::Precision;
 use crate::figures::{Column, Mark, Plot, Rows, SIZE, Split, TEMPERATURE};
 use crate::formats::Cell;
 use crate::text;
+
+pub use measured::is_measured;
 
 const MOST_PANELS: usize = 3;
 
@@ -28,6 +30,8 @@ pub struct Request {
     pub repeated: Repeated,
     /// If x holds words, these, as the tables spell them.
     pub categories: Vec<String>,
+    /// Whether x [`is_measured`].
+    pub is_x_measured: bool,
 }
 
 impl Request {
@@ -37,7 +41,18 @@ impl Request {
             title: names.column(column).title(),
             ..Axis::default()
         };
-        Self { x: axis(&plot.x), y: axis(&plot.y), plot, repeated: Repeated::Mean, categories: Vec::new() }
+        Self {
+            x: axis(&plot.x),
+            y: axis(&plot.y),
+            plot,
+            repeated: Repeated::Mean,
+            categories: Vec::new(),
+            is_x_measured: false,
+        }
+    }
+
+    fn columns(&self) -> [&str; 2] {
+        [&self.plot.x.name, &self.plot.y.name]
     }
 }
 
@@ -113,7 +128,7 @@ impl<'s> Plotter<'s> {
         let (mut curves, mut drawn) = (Vec::new(), IndexMap::new());
         for (case, all_rows) in cases {
             let rows = own_rows(&all_rows, plot.rows.as_ref());
-            if let Some(curve) = self.curve(request, &rows, &plot.y.name, self.label(&case))? {
+            if let Some(curve) = self.curve(request, &rows, request.columns(), self.label(&case))? {
                 curves.push(Curve { subject: Some(self.subject(&case, &all_rows)), ..curve });
                 drawn.insert(case, all_rows);
             }
@@ -135,7 +150,7 @@ impl<'s> Plotter<'s> {
             self.remarks.insert(format!("Of the {} values of {}, {MOST_CURVES} are drawn.", levels.len(), by.label));
         }
         for (level, label) in self.labelled(by, a_few(&levels, MOST_CURVES)) {
-            let curve = self.curve(request, &rows.only(&by.name, &[level]), &request.plot.y.name, label.clone())?;
+            let curve = self.curve(request, &rows.only(&by.name, &[level]), request.columns(), label.clone())?;
             curves.extend(curve.map(|curve| Curve { subject: Some(label), ..curve }));
         }
         Ok(self.chart(request, curves, rows))
@@ -166,21 +181,29 @@ impl<'s> Plotter<'s> {
         Some(format!("{} = {}", column.label, Precision::of(column, [estimate.value]).show(&estimate)))
     }
 
-    /// The column `y` of some rows, in black. Where there is nothing to draw, a remark says why.
-    fn curve(&mut self, request: &Request, rows: &Selection, y: &str, label: String) -> Result<Option<Curve>> {
+    /// The column `y` of some rows against `x`, in black. Where there is nothing to draw, a remark says why.
+    fn curve(
+        &mut self,
+        request: &Request,
+        rows: &Selection,
+        [x, y]: [&str; 2],
+        label: String,
+    ) -> Result<Option<Curve>> {
         let plot = &request.plot;
         let bin_width = plot.bin_width.as_ref().and_then(|width| Some(rows.levels(width).first()?.number()));
-        // Bins and words are settings, even where the seeds have different ones.
-        let may_be_measured = bin_width.is_none() && request.categories.is_empty();
-        let rows = &if may_be_measured { with_common_x(rows, &plot.x.name, y) } else { rows.clone() };
-        let (mut points, seeds) = rows.points(Quantity {
-            x: Some(&plot.x.name),
+        let quantity = Quantity {
+            x: Some(x),
             categories: &request.categories,
             y,
             reach: plot.reach,
             repeated: &request.repeated,
             is_sparse: bin_width.is_some(),
-        })?;
+        };
+        let (mut points, seeds) =
+            if request.is_x_measured { measured::points(rows, x, quantity)? } else { rows.points(quantity)? };
+        if seeds == 1 && !request.is_x_measured && rows.has_several_seeds(x, y) {
+            self.remarks.insert(format!("The seeds of {label} share no value of {x}, so each point is one seed's."));
+        }
         let known = points.len();
         points.retain(|point| request.x.can_show(point.x) && request.y.can_show(point.y));
         if points.len() < known {

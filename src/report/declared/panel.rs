@@ -12,7 +12,7 @@ use super::source;
 use super::words::{Filter, Word, Words};
 use crate::figures::{Column, Mark, Plot, Results, Split, TEMPERATURE};
 use crate::report::catalogue::Catalogue;
-use crate::report::curves::{Plotter, Request};
+use crate::report::curves::{Plotter, Request, is_measured};
 use crate::report::names::Names;
 use crate::report::plotting::{Axis, Chart};
 use crate::report::selection::Selection;
@@ -148,6 +148,7 @@ impl Panel {
             request.categories = words.iter().map(ToString::to_string).collect();
             request.x.categories = request.categories.iter().map(|word| study.names.word(word)).collect();
         }
+        request.is_x_measured = request.categories.is_empty() && is_measured(&rows, self.x());
         Ok(Series { panel: self, request, rows })
     }
 

@@ -19,7 +19,7 @@ pub struct Curve {
     pub label: String,
     /// Whose colour it has; none for the black of references.
     pub subject: Option<String>,
-    /// By rising x.
+    /// By rising x or, if that is measured, by rising T.
     pub points: Vec<Point>,
     pub mark: Mark,
     pub reach: Reach,

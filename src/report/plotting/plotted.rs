@@ -1,5 +1,7 @@
 //! The numbers that a figure shows, as CSV: a row for each panel and x, and columns for each curve.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -9,10 +11,16 @@ use super::curve::Curve;
 use crate::figures::Reach;
 use crate::report::tables::csv_text;
 
-/// The values of x at which a chart has a point. Each gets a row.
+/// The values of x at which a chart has a point. Each gets a row, or several if one curve has it several times.
 pub fn abscissae(chart: &Chart) -> Vec<f64> {
-    let all = chart.curves.iter().flat_map(|curve| &curve.points).map(|point| point.x);
-    all.sorted_by(f64::total_cmp).dedup().collect()
+    let all = chart.curves.iter().flat_map(|curve| curve.points.iter().map(|point| point.x).zip(earlier_ties(curve)));
+    all.sorted_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))).dedup().map(|(x, _)| x).collect()
+}
+
+/// For each point, how many before it have the same x.
+fn earlier_ties(curve: &Curve) -> impl Iterator<Item = usize> {
+    let mut counts = HashMap::new();
+    curve.points.iter().map(move |point| *counts.entry(point.x.to_bits()).and_modify(|count| *count += 1).or_insert(0))
 }
 
 fn reach_heading(curve: &Curve) -> Option<String> {
@@ -36,8 +44,8 @@ pub fn csv(charts: &[Chart]) -> Result<String> {
         for curve in &chart.curves {
             let value_column = headings.get_index_of(&curve.label).unwrap_or(0);
             let reach_column = reach_heading(curve).and_then(|heading| headings.get_index_of(&heading));
-            for point in &curve.points {
-                let row = &mut rows[xs.partition_point(|&x| x < point.x)];
+            for (point, ties) in curve.points.iter().zip(earlier_ties(curve)) {
+                let row = &mut rows[xs.partition_point(|&x| x < point.x) + ties];
                 row[value_column] = point.y.to_string();
                 if let Some(column) = reach_column.filter(|_| point.reach > 0.0) {
                     row[column] = point.reach.to_string();

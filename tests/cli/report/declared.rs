@@ -2,7 +2,7 @@
 
 use xyexp::formats::Table;
 
-use super::plotted::{only, panels, points};
+use super::plotted::{mean, only, panels, points};
 use crate::project::{FILE, Project};
 
 pub const STUDY: &str = "
@@ -37,10 +37,6 @@ stages:
           - {stage: corrected, x: size, y: ess, mean_over: temperature, log: xy}
           - {stage: corrected, x: size, y: ess, curves: temperature, log: xy}
 ";
-
-fn mean(table: &Table, column: &str) -> f64 {
-    table.numbers(column).unwrap().iter().sum::<f64>() / table.rows.len() as f64
-}
 
 #[test]
 fn columns_are_joined_on_their_models_and_any_column_is_drawn_against_an_axis() {
@@ -162,36 +158,6 @@ stages:
     let plotted = points(&Table::read(&project.path("results/e/figures/f.csv")).unwrap(), "size", "scores");
     assert!(plotted.len() == 1 && plotted[0][0] == 4.0);
     assert!((plotted[0][1] - mean(&project.table("scores", "metrics.csv"), "overlap_energy")).abs() < 1e-9);
-}
-
-#[test]
-fn seeds_are_averaged_also_where_x_is_measured() {
-    let project = Project::new(
-        "
-sweep: {seed: [0, 1, 2]}
-stages:
-  s: {kind: mcmc, size: 4, temperatures: [0.5, 1, 2], samples: 50, seed: $seed}
-  clusters: {kind: own, seed: $seed}
-  report:
-    kind: report
-    inputs: {results: [s, clusters]}
-    figures:
-      - {name: paired, panels: [{stage: s, x: energy, y: magnetization}]}
-      - {name: unpaired, panels: [{stage: clusters, x: sites, y: count}]}",
-    );
-    let script = r#"seed=$(sed -n 's/.*"seed": \([0-9]\).*/\1/p' "$XYEXP_JOB" | head -n 1)
-        printf 'sites,count\n1,1%s\n1%s,%s\n' "$seed" "$seed" "$seed" > clusters.csv"#;
-    project.plugin("own", "params: {seed: 0}", script);
-    project.run("");
-    let figure = |name: &str| Table::read(&project.path(&format!("results/e/figures/{name}.csv"))).unwrap();
-    let (plotted, table) = (points(&figure("paired"), "energy", "s"), project.table("s", "observables.csv"));
-    assert_eq!(plotted.len(), 3);
-    for ([x, y], temperature) in plotted.into_iter().zip(["0.5", "1", "2"]) {
-        let seeds = only(&table, "temperature", temperature);
-        assert!((x - mean(&seeds, "energy")).abs() < 1e-12 && (y - mean(&seeds, "magnetization")).abs() < 1e-12);
-    }
-    // Nothing says that the second rows of these seeds belong together.
-    assert_eq!(points(&figure("unpaired"), "sites", "clusters"), [[1.0, 11.0], [10.0, 0.0], [11.0, 1.0], [12.0, 2.0]]);
 }
 
 #[test]

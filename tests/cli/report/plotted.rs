@@ -79,6 +79,10 @@ pub fn only(table: &Table, column: &str, wanted: &str) -> Table {
     table.filtered(column, |cell: &Cell| cell.to_string() == wanted).unwrap()
 }
 
+pub fn mean(table: &Table, column: &str) -> f64 {
+    table.numbers(column).unwrap().iter().sum::<f64>() / table.rows.len() as f64
+}
+
 const BLACK: Option<&str> = Some("currentColor");
 
 #[test]
@@ -195,4 +199,51 @@ stages:
     assert!(figure("wordy-wordy").contains("end A<") && figure("wordy-wordy").contains("end B<"));
     assert!(project.read("results/e/report.html").contains("unknown has no curve of y: none of its values is known."));
     assert!(!project.path("results/e/figures/automatic/unknown-unknown.svg").exists());
+}
+
+#[test]
+fn a_measured_x_is_averaged_like_y_and_the_curve_runs_along_the_temperature() {
+    let project = Project::new(
+        "
+sweep: {seed: [0, 1, 2]}
+params: {grid: [0.5, 1, 2, 20]}
+stages:
+  truth: {kind: mcmc, size: 4, temperatures: $grid, samples: 50}
+  s: {kind: mcmc, size: 4, temperatures: $grid, samples: 200, seed: $seed}
+  scores: {kind: metrics, inputs: {samples: s, reference: truth}}
+  frozen: {kind: mcmc, system: ising, size: 4, temperatures: [0.1, 0.2, 3], samples: 50}
+  clusters: {kind: own, seed: $seed}
+  report:
+    kind: report
+    inputs: {results: [s, scores, frozen, clusters]}
+    figures:
+      - {name: both, panels: [{stage: scores, x: energy, y: magnetization}]}
+      - {name: loop, panels: [{stage: s, x: specific_heat, y: energy}]}
+      - {name: mean, panels: [{stage: s, x: energy, y: chi, mean_over: temperature}]}
+      - {name: ties, panels: [{stage: frozen, x: energy, y: magnetization}]}
+      - {name: apart, panels: [{stage: clusters, x: sites, y: count}]}",
+    );
+    let script = r#"seed=$(sed -n 's/.*"seed": \([0-9]\).*/\1/p' "$XYEXP_JOB" | head -n 1)
+        printf 'sites,count\n1%s,5\n2%s,2\n' "$seed" "$seed" > clusters.csv"#;
+    project.plugin("own", "params: {seed: 0}", script);
+    project.run("");
+    let drawn = |name: &str| panels(&project.read(&format!("results/e/figures/{name}.svg")), false).remove(0);
+    let plotted = |name: &str| Table::read(&project.path(&format!("results/e/figures/{name}.csv"))).unwrap();
+    let means = |table: &Table, columns: [&str; 2]| {
+        ["0.5", "1", "2", "20"].map(|at| columns.map(|column| mean(&only(table, "temperature", at), column)))
+    };
+    let (scores, observables) = (project.table("scores", "metrics.csv"), project.table("s", "observables.csv"));
+    assert!(drawn("both").line_through(&means(&scores, ["energy", "magnetization"])).is_some());
+    assert_eq!(drawn("both").line_through(&means(&scores, ["reference_energy", "reference_magnetization"])), BLACK);
+
+    // The specific heat rises and falls again, while the energy only rises.
+    let turning = drawn("loop");
+    assert!(turning.line_through(&means(&observables, ["specific_heat", "energy"])).is_some());
+    assert!(turning.lines[0].1.is_sorted_by(|lower, higher| lower[1] > higher[1]));
+
+    let [[x, y]] = points(&plotted("mean"), "energy", "s")[..] else { panic!("one point is wanted") };
+    assert!((x - mean(&observables, "energy")).abs() < 1e-12 && (y - mean(&observables, "chi")).abs() < 1e-12);
+    assert_eq!(points(&plotted("ties"), "energy", "frozen")[..2], [[-2.0, 1.0]; 2]);
+    assert_eq!(plotted("apart").numbers("sites").unwrap(), [10.0, 11.0, 12.0, 20.0, 21.0, 22.0]);
+    assert!(project.read("results/e/report.html").contains("The seeds of clusters share no value of sites"));
 }
