@@ -151,22 +151,19 @@ impl<'a> Selection<'a> {
         cases
     }
 
-    /// Each value of a column, as a label, with its own rows: the numbers rising, and then the words.
+    /// Each value of a column, as a [`level_label`], with its own rows.
     pub fn by_level(&self, column: &str) -> IndexMap<String, Self> {
-        /// Numbers that were worked out in two ways may differ beyond these.
-        const DIGITS: usize = 10;
         let mut levels = IndexMap::<String, Self>::new();
         for reading in &self.readings {
             let Some(values) = reading.frame.column(column) else { continue };
-            let label = |row: usize| match values.cell(row) {
-                Cell::Number(number) => text::rounded(number + 0.0, DIGITS).to_string(),
-                Cell::Text(word) => word,
-            };
-            for (label, rows) in reading.rows.iter().copied().into_group_map_by(|&row| label(row)) {
+            let mut own = IndexMap::<String, Vec<usize>>::new();
+            for &row in &reading.rows {
+                own.entry(level_label(&values.cell(row))).or_default().push(row);
+            }
+            for (label, rows) in own {
                 levels.entry(label).or_default().readings.push(reading.with_rows(rows));
             }
         }
-        levels.sort_by(|a, _, b, _| text::compare_labels(a, b));
         levels
     }
 
@@ -268,7 +265,7 @@ impl Reading<'_> {
             let varying = self.frame.columns.iter().filter(|(_, values)| !cells(values).iter().all_equal());
             bail!(
                 "{} has {} values of `{}` where one is needed, in rows that differ in {}; choose one with `where`, \
-                 or average with `mean_over`",
+                 show all with `for_each`, or average with `mean_over`",
                 text::printable(&self.whole_case().name()),
                 rows.len(),
                 quantity.y,
@@ -282,6 +279,14 @@ impl Reading<'_> {
             Reach::Error => reaches.map(|error| error * error).sum::<f64>().sqrt() / count,
         };
         Ok(Point { x: rows[0].point.x, y: rows.iter().map(|one| one.point.y).sum::<f64>() / count, reach })
+    }
+}
+
+/// What a value is known by in all tables. One that went through single precision differs beyond seven digits.
+pub fn level_label(value: &Cell) -> String {
+    match value {
+        Cell::Number(number) => text::rounded(number + 0.0, 7).to_string(),
+        Cell::Text(word) => word.clone(),
     }
 }
 

@@ -15,9 +15,10 @@ use super::origin::{self, Mention, Origin, Query};
 use super::source;
 use super::words::{Filter, Word, Words};
 use crate::figures::{Better, Column, SIZE, TEMPERATURE};
+use crate::formats;
 use crate::report::catalogue::Catalogue;
 use crate::report::names::{Case, Names};
-use crate::report::selection::Selection;
+use crate::report::selection::{Selection, level_label};
 use crate::report::study::Study;
 use crate::report::tables::{Entry, Score, prefix_of};
 use crate::stage::{Problem, SEED};
@@ -122,13 +123,15 @@ impl Complete<'_> {
         entries: &HashMap<&Case, &Entry>,
     ) -> Result<Filled> {
         let is_zoned = self.zones.iter().any(|Word(zone)| self.has_zone(origin, zone));
-        let for_each = self.own_for_each(cases);
+        let for_each = self.for_each.filter(|&name| self.pinned().all(|(pinned, _)| pinned != name));
         let split = for_each.filter(|&name| origin.has_rows_of(name) && self.own.mean_over.as_ref() != Some(name));
+        let is_axis = |name: &String| name == SIZE || cases.iter().any(|case| case.axes.contains_key(name));
+        let ignored = for_each.filter(|&name| split.is_none() && !is_axis(name));
         let mut filled = match &origin.file {
             Some(file) => self.tabulated(study, cases, file, split)?,
             None => self.summarised(study, cases, is_zoned, entries)?,
         };
-        filled.column = self.with_scope(filled.column, &study.names, is_zoned, for_each.filter(|_| split.is_none()));
+        filled.column = self.with_scope(filled.column, &study.names, is_zoned, ignored);
         let column = &mut filled.column;
         if let Some(Word(label)) = &self.own.label {
             (column.label, column.heading) = (label.clone(), None);
@@ -142,12 +145,6 @@ impl Complete<'_> {
     /// The axes and columns that its own `where` keeps to one label.
     fn pinned(&self) -> impl Iterator<Item = (&String, &String)> {
         self.own.filter.iter().filter_map(|(name, Words(kept))| Some((name, kept.iter().exactly_one().ok()?)))
-    }
-
-    /// The table's `for_each`, unless this column is pinned to one value of it, or it tells whole jobs apart anyway.
-    fn own_for_each(&self, cases: &[&Case]) -> Option<&String> {
-        let is_axis = |name: &String| name == SIZE || cases.iter().any(|case| case.axes.contains_key(name));
-        self.for_each.filter(|&name| !is_axis(name) && self.pinned().all(|(pinned, _)| pinned != name))
     }
 
     /// Its heading says what the labels of its rows leave out, or would make one believe wrongly.
@@ -194,7 +191,8 @@ impl Complete<'_> {
         );
         let mut cells = Vec::new();
         for (case, rows) in source::filtered(study, rows, &self.filter)?.by_case() {
-            let levels = match split {
+            // An axis comes before a column of its name.
+            let levels = match split.filter(|&name| !case.axes.contains_key(name) && rows.has(name)) {
                 Some(name) => rows.by_level(name).into_iter().map(|(level, rows)| (Some(level), rows)).collect(),
                 None => vec![(None, rows)],
             };
@@ -236,7 +234,8 @@ impl Complete<'_> {
         let mut keyed = Vec::new();
         for Cell { zone, level, score } in cells {
             let Case { stage, mut axes } = score.case.clone().without(&pinned);
-            axes.extend(self.for_each.cloned().zip(level));
+            let of_axis = self.for_each.and_then(|name| Some(level_label(&formats::Cell::parse(axes.get(name)?))));
+            axes.extend(self.for_each.cloned().zip(level.or(of_axis)));
             keyed.push((Key { model: models[&stage].clone(), stage: by_stage.then_some(stage), zone, axes }, score));
         }
         keyed

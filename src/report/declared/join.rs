@@ -79,6 +79,8 @@ impl Row {
 #[derive(Default)]
 pub struct Join {
     columns: Vec<Column>,
+    /// Those of each column.
+    cells: Vec<Vec<(Key, Score)>>,
     rows: Vec<Row>,
 }
 
@@ -105,10 +107,26 @@ impl Join {
         check_rows(rows.len())?;
         self.rows = rows;
         self.columns.push(column);
+        self.cells.push(cells);
         Ok(())
     }
 
-    pub fn finish(self, for_each: Option<String>) -> Scoreboard {
+    /// A row that a later column has added still gets the cell of an earlier one that holds for all such rows.
+    fn fill_late_rows(&mut self) {
+        for (column, cells) in self.cells.iter().enumerate() {
+            let mut index = Index::new(cells);
+            for row in self.rows.iter_mut().filter(|row| row.scores[column].is_none()) {
+                if let [place] = index.matching(&row.key)[..]
+                    && cells[place].0.parts().iter().all(|part| row.key.get(part).is_some())
+                {
+                    row.scores[column] = Some(cells[place].1.clone());
+                }
+            }
+        }
+    }
+
+    pub fn finish(mut self, for_each: Option<String>) -> Scoreboard {
+        self.fill_late_rows();
         let line = |Row { key, scores }: Row| {
             let first_stage = scores.iter().flatten().next().map(|score| score.case.stage.clone());
             let stage = key.stage.or(key.model).or(first_stage).unwrap_or_default();

@@ -11,10 +11,12 @@ use super::origin::{self, Mention, Origin};
 use super::words::{Filter, Word, Words};
 use super::{source, within};
 use crate::figures::Column;
+use crate::formats::Cell;
 use crate::report::catalogue::{Catalogue, Offer};
+use crate::report::selection::level_label;
 use crate::report::study::Study;
 use crate::report::tables::{EVERYWHERE, Scoreboard};
-use crate::stage::Problem;
+use crate::stage::{Problem, SEED};
 use crate::text;
 
 const MOST_COLUMNS: usize = 40;
@@ -66,6 +68,10 @@ impl DeclaredTable {
                 "add one, or split it",
             ));
         }
+        if self.for_each.as_deref() == Some(SEED) {
+            let advice = "to see each, give the axis another name than `seed`";
+            return Err(Problem::new("for_each", "a table's rows are means over the seeds", advice));
+        }
         self.stage.iter().try_for_each(|stages| catalogue.offer(&stages.0).map(drop))?;
         self.origins(&self.complete_columns()?, catalogue).map(drop)
     }
@@ -91,7 +97,7 @@ impl DeclaredTable {
         let Some(Word(zone)) = self.zones.iter().find(|Word(zone)| !is_had(zone)) else { return Ok(()) };
         let zones = [offer.zones(), vec![EVERYWHERE.to_owned()]].concat();
         let advice = match zones.contains(zone) {
-            true => "only a summary's numbers have zones; a `where` on rows, or `mean_over`, reads a file".to_owned(),
+            true => "only a summary has zones; `for_each`, `mean_over` and a `where` on rows read a file".to_owned(),
             false => text::suggest(zone, zones),
         };
         Err(Problem::new("zones", format!("none of the table's columns is known in a zone `{zone}`"), advice))
@@ -109,6 +115,10 @@ impl DeclaredTable {
             join.add(filled.column, column.keyed(study, filled.cells))?;
         }
         let mut board = join.finish(self.for_each.clone());
+        if let Some(name) = &self.for_each {
+            let listed = self.filter.get(name).into_iter().flat_map(|Words(kept)| kept);
+            board.sort_by_level(&listed.map(|label| level_label(&Cell::parse(label))).collect_vec());
+        }
         // The same column of two stages, such as a model's energy beside that of Monte Carlo.
         let counts = board.columns.iter().counts_by(Column::short_title);
         for (column, declared) in board.columns.iter_mut().zip(&columns) {

@@ -1,6 +1,6 @@
 //! A table as numbers: what each column means, and which rows may be ranked against each other.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::comparison::{Entry, columns_of};
@@ -145,6 +145,25 @@ impl Scoreboard {
         Self { columns, lines, for_each: None }
     }
 
+    fn level<'l>(&self, line: &'l Line) -> Option<&'l String> {
+        line.case.axes.get(self.for_each.as_ref()?)
+    }
+
+    /// Within each size, orders the lines by `for_each`: as `listed`, or else numbers rising and words as they come.
+    pub fn sort_by_level(&mut self, listed: &[String]) {
+        let mut lines = std::mem::take(&mut self.lines);
+        let mut levels: IndexSet<String> = lines.iter().filter_map(|line| self.level(line)).cloned().collect();
+        let number = |label: &String| text::number(label).unwrap_or(f64::INFINITY);
+        levels.sort_by(|a, b| number(a).total_cmp(&number(b)));
+        levels.sort_by_key(|label| listed.iter().position(|wanted| wanted == label));
+        let size = |line: &Line| line.case.axes.get(SIZE).filter(|_| self.for_each.as_deref() != Some(SIZE)).cloned();
+        let sizes: IndexSet<_> = lines.iter().map(size).collect();
+        lines.sort_by_cached_key(|line| {
+            (sizes.get_index_of(&size(line)), self.level(line).and_then(|label| levels.get_index_of(label)))
+        });
+        self.lines = lines;
+    }
+
     /// The values of `for_each` with no more digits than a reader needs.
     pub fn with_short_labels(mut self) -> Self {
         let Some(name) = &self.for_each else { return self };
@@ -173,8 +192,7 @@ impl Scoreboard {
     pub fn rivals(&self) -> Vec<Rivals<'_>> {
         let mut settings = IndexMap::<_, Vec<Rivals>>::new();
         for line in &self.lines {
-            let level = self.for_each.as_ref().and_then(|name| line.case.axes.get(name));
-            let groups = settings.entry((&line.zone, line.case.axes.get(SIZE), level)).or_default();
+            let groups = settings.entry((&line.zone, line.case.axes.get(SIZE), self.level(line))).or_default();
             let place = groups.iter().position(|rivals| rivals.admit(line)).unwrap_or(groups.len());
             if place == groups.len() {
                 groups.push(Rivals { lines: Vec::new(), ceilings: vec![None; self.columns.len()] });

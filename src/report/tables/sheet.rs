@@ -153,6 +153,10 @@ impl Sheet {
             rows.extend(ceiling_row(&rivals, &precisions));
             groups.push(rows);
         }
+        // One model along T is one list, to be sorted as a whole and set without rules.
+        if board.for_each.is_some() && groups.iter().all(|rows| rows.len() == 1) {
+            groups = vec![groups.into_iter().flatten().collect()];
+        }
         let headings = board.columns.iter().map(Heading::of_column).collect();
         Self {
             naming: naming.header(names),

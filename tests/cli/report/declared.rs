@@ -125,6 +125,44 @@ fn a_table_has_rows_for_each_temperature_and_ranks_only_within_one() {
 }
 
 #[test]
+fn rows_for_each_value_join_across_grids_axes_and_precisions_and_come_in_order() {
+    let project = Project::new(
+        "
+sweep: {temperature: [2, 1.3333333333333333]}
+stages:
+  swept: {kind: mcmc, size: 4, temperatures: $temperature, samples: 50}
+  listed: {kind: mcmc, size: 4, temperatures: [0.5, 2], samples: 60}
+  own: {kind: own}
+  report:
+    kind: report
+    inputs: {results: [swept, listed, own]}
+    tables:
+      - name: joined
+        for_each: temperature
+        columns:
+          - {stage: own, column: total}
+          - {stage: swept, column: energy, label: swept}
+          - {stage: listed, column: energy, label: listed}
+          - {stage: own, column: g, file: by_t.csv}
+      - {name: sizes, stage: own, for_each: size, where: {size: [8, 4]}, columns: [{column: g, file: by_size.csv}]}",
+    );
+    let script = r#"printf 'temperature,g\n1.3333334,7\n' > by_t.csv; printf 'size,g\n4,1\n6,2\n8,3\n' > by_size.csv
+        echo '{"total": 5}' > summary.json"#;
+    project.plugin("own", "", script);
+    project.run("");
+    let table = |name: &str| Table::read(&project.path(&format!("results/e/tables/{name}.csv"))).unwrap();
+    let known = |column| table("joined").numbers(column).unwrap().into_iter().map(f64::is_finite).collect::<Vec<_>>();
+    assert_eq!(table("joined").numbers("temperature").unwrap(), [0.5, 1.333333, 2.0]);
+    assert_eq!([known("swept"), known("listed")], [[false, true, true], [true, false, true]]);
+    assert_eq!([known("g"), known("total, not by T")], [[false, true, false], [true; 3]]);
+    assert_eq!(points(&table("sizes"), "size", "g"), [[8.0, 3.0], [4.0, 1.0]]);
+    assert_eq!(project.read("results/e/tables/joined.tex").matches("hline").count(), 3);
+
+    project.write(FILE, project.read(FILE).replace("for_each: size", "for_each: seed"));
+    project.xyexp("plan e.yaml").exits(2).says(&["means over the seeds"]);
+}
+
+#[test]
 fn a_heading_says_what_tells_its_column_from_the_others() {
     let columns = "[{column: overlap_energy, where: {size: 3}}, {column: overlap_energy, where: {size: 4}}, \
                    {stage: corrected, column: ess, where: {size: 3}}, \
