@@ -30,6 +30,11 @@ stages:
   data: {kind: mcmc, size: 4, temperatures: [0.5, 1, 20], samples: 64}
   truth: {kind: mcmc, size: 4, temperatures: [0.5, 1], samples: 60}
   train: {kind: train, inputs: {data: data}, model: $model, steps: 2, batch: 4, gamma: 1, exclude: [0.7, 0.9]}
+  # SOAP magnifies rounding, so its step is kept small.
+  from_energy: {kind: train, model: autoregressive, system: $system, size: 4, temperatures: [1, 2], steps: 1, width: 4,
+                learning_rate: 1e-5}
+  eight: {kind: mcmc, size: 8, temperatures: [0.5, 1], samples: 64}
+  paper: {kind: train, inputs: {data: eight}, networks: paper, steps: 2, batch: 4}
   sample: {kind: sample, inputs: {model: train}, temperatures: 1, samples: 4}
   refine: {kind: refine, inputs: {samples: import}, sweeps: 3}
   hot: {kind: sample, inputs: {model: train}, only: {model: autoregressive}, temperatures: 20, samples: 150}
@@ -49,6 +54,9 @@ stages:
     tables: [{name: scores, stage: metrics, zones: [cold], columns: [overlap_energy, distance_energy]}]
     figures: [{name: binder, panels: [{stage: crossing, y: binder, log: y}]}]
 ";
+
+/// Stages that run other code of `train`, and are pinned with it.
+const MORE_TRAININGS: [&str; 2] = ["from_energy", "paper"];
 
 /// The portable vector path rounds alike on every CPU, so its results are pinned closely.
 const CLOSE: f64 = 1e-6;
@@ -172,12 +180,16 @@ fn assert_can_fail(file: &str, content: &Content, tolerance: f64) {
 }
 
 fn pin(project: &Project, about: &xyexp::stage::About) -> Pin {
-    let folder = project.export(&about.name);
+    let more = MORE_TRAININGS.iter().filter(|_| about.name == "train").map(|&stage| (stage, format!("{stage}/")));
     let mut files = BTreeMap::new();
-    for path in files_in(&folder) {
-        let (name, content) = (path.strip_prefix(&folder).unwrap().display().to_string(), Content::read(&path));
-        assert_can_fail(&name, &content, tolerance(&about.name));
-        files.insert(name, content.digest());
+    for (stage, prefix) in more.chain([(about.name.as_str(), String::new())]) {
+        let folder = project.export(stage);
+        for path in files_in(&folder) {
+            let name = format!("{prefix}{}", path.strip_prefix(&folder).unwrap().display());
+            let content = Content::read(&path);
+            assert_can_fail(&name, &content, tolerance(&about.name));
+            files.insert(name, content.digest());
+        }
     }
     Pin { version: about.version, files }
 }
