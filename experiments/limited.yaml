@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=schema.json
 # The interpolation study of arXiv:2006.11868 (Table 2, Figs. 3 and 4), and a grid over λ and γ.
-# About 7 minutes on two cores; with --set size=16, about five times as long.
+# About 6 minutes on two cores; with --set size=16, about five times as long.
 name: limited
 description: Can a model sample the critical region without having seen it?
 
