@@ -201,7 +201,7 @@ impl<'s> Plotter<'s> {
         };
         let (mut points, seeds) =
             if request.is_x_measured { measured::points(rows, x, quantity)? } else { rows.points(quantity)? };
-        if seeds == 1 && !request.is_x_measured && rows.has_several_seeds(x, y) {
+        if seeds == 1 && !request.is_x_measured && !quantity.is_sparse && rows.has_several_seeds(x, y) {
             self.remarks.insert(format!("The seeds of {label} share no value of {x}, so each point is one seed's."));
         }
         let known = points.len();
